@@ -1,0 +1,1 @@
+"""Plumbing that knows no architecture: reading data, run folders, metrics and the commands."""
