@@ -1,0 +1,200 @@
+"""Find or make the training, validation and test rows, and describe them."""
+
+import random
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import compress
+from pathlib import Path
+
+from textcls_kit.columns import Columns, NoLabels
+from textcls_kit.messages import UserError, note
+from textcls_kit.reading import Rows, read_labelled, spelled, visible
+from textcls_kit.tables import SUFFIXES
+
+SAMPLE = "split_csv"
+MAX_HELD_OUT = 5000
+PARTS = {
+    "train": "train(ing)?|训练集?",
+    "val": "val|valid|validation|dev|验证集?|开发集",
+    "test": "test(ing)?|测试集?",
+}
+
+
+@dataclass
+class Splits:
+    train: Rows
+    val: Rows
+    test: Rows | None
+    labels: list[str]  # the training labels, sorted
+    partly_labelled: Path | None = None  # a file that also had texts without a label
+
+
+def read_splits(data: str, columns: Columns, seed: int) -> Splits:
+    path = _locate(data)
+    parts = _find_parts(path)
+    if parts and "train" not in parts:
+        raise UserError(f"{path} has no train file. Add one, or give the file to train on as --data.")
+    train = read_labelled(parts.get("train", path), columns)
+    labels = sorted(set(train.labels), key=_label_order)
+    if len(labels) < 2:
+        raise UserError(f"{path}: training needs at least two classes, but every row is labelled {labels[0]}")
+    val, test = (_read_if_labelled(parts.get(part), columns) for part in ("val", "test"))
+    partly_labelled = next((rows.partly_labelled for rows in (train, val, test) if rows and rows.partly_labelled), None)
+    if val is None:
+        wanted = min(max(0.1 * len(train), 200), 0.2 * len(train), MAX_HELD_OUT)
+        train, val = hold_out(train, wanted / len(train), seed)
+        if not val:
+            raise UserError(f"{path}: no row can be spared for validation. Give some class two different texts.")
+        note(f"held out {len(val):,} of {len(train) + len(val):,} rows for validation")
+    return Splits(train, val, test, labels, partly_labelled)
+
+
+def read_for_evaluation(data: str, columns: Columns) -> Rows:
+    """A file or a folder per class whole; of a split folder, the test rows or else the validation rows."""
+    path = _locate(data)
+    parts = _find_parts(path)
+    for part in ("test", "val"):
+        if rows := _read_if_labelled(parts.get(part), columns):
+            note(f"evaluating on {parts[part]}")
+            return rows
+    if parts:
+        raise UserError(f"{path} has no labelled test or validation file. Give the file to evaluate on as --data.")
+    return read_labelled(path, columns, for_training=False)
+
+
+def hold_out(rows: Rows, share: float, seed: int) -> tuple[Rows, Rows]:
+    """Split into (kept, held out), class by class. Copies of a text stay together, and every class keeps a row."""
+    if not 0 < share < 1:
+        raise UserError(f"the share of rows to hold out must lie between 0 and 1, not {share}")
+    copies = defaultdict(list)
+    for index, text in enumerate(rows.texts):
+        copies[_fingerprint(text)].append(index)
+    groups = list(copies.values())
+    random.Random(seed).shuffle(groups)
+    left = Counter(rows.labels)
+    wanted = _quotas(left, share)
+    held = [False] * len(rows)
+
+    def move(group: list[int]) -> bool:
+        labels = Counter(rows.labels[index] for index in group)
+        if any(count >= left[label] for label, count in labels.items()):
+            return False
+        left.subtract(labels)
+        wanted.subtract(labels)
+        for index in group:
+            held[index] = True
+        return True
+
+    for group in groups:
+        if len(group) <= 2 * wanted[rows.labels[group[0]]]:  # it brings the class no further from its quota
+            move(group)
+    if not any(held):
+        next(filter(move, sorted(groups, key=len)), None)
+    return _select(rows, [not chosen for chosen in held]), _select(rows, held)
+
+
+def describe(splits: Splits) -> str:
+    """A few lines on the data: sizes, classes, lengths, and what would make a score mislead."""
+    train = splits.train
+    others = {name: rows for name, rows in (("validation", splits.val), ("test", splits.test)) if rows}
+    counts = Counter(train.labels)
+    lengths = sorted(map(len, train.texts))
+    lines = [
+        "rows: " + ", ".join(f"{len(rows):,} {name}" for name, rows in {"training": train, **others}.items()),
+        f"{len(counts):,} classes: " + _abridged(f"{label} {count:,}" for label, count in counts.most_common()),
+        f"characters a text: median {lengths[len(lengths) // 2]:,}, "
+        f"95% within {lengths[len(lengths) * 95 // 100]:,}, longest {lengths[-1]:,}",
+    ]
+    label_of: dict[int, str] = {}
+    disputed: dict[int, str] = {}
+    for text, label in zip(train.texts, train.labels, strict=True):
+        fingerprint = _fingerprint(text)
+        if label_of.setdefault(fingerprint, label) != label:
+            disputed[fingerprint] = text
+    if disputed:
+        example = next(iter(disputed.values()))[:20]
+        lines.append(f"training texts that occur with different labels: {len(disputed):,}, such as {example!r}")
+    for name, rows in others.items():
+        if leaked := sum(_fingerprint(text) in label_of for text in rows.texts):
+            lines.append(f"{name} texts that also occur in training: {leaked:,} ({leaked / len(rows):.1%})")
+        if unseen := Counter(label for label in rows.labels if label not in counts):
+            listed = _abridged(f"{label} ({count:,})" for label, count in unseen.most_common())
+            lines.append(f"{name} labels never seen in training, whose rows count as wrong: {listed}")
+    return "\n".join(lines)
+
+
+def _locate(data: str) -> Path:
+    path = Path(data)
+    if data and path.exists():
+        return path
+    if path != Path(SAMPLE):
+        raise UserError(f"{data}: no such file or folder")
+    kit = Path(__file__).resolve().parent
+    sample = kit / "sample" if (kit / "sample").is_dir() else kit.parent / "data" / SAMPLE
+    note(f"there is no {SAMPLE} here, so this run uses the bundled sample in {sample}")
+    return sample
+
+
+def _find_parts(folder: Path) -> dict[str, Path]:
+    """The train, val and test entries of a split folder; nothing for any other path."""
+    if not folder.is_dir():
+        return {}
+    # A class may be called "train" or "test", but its folder holds texts and not further folders.
+    entries = [
+        path
+        for path in visible(folder)
+        if (any(map(Path.is_dir, visible(path))) if path.is_dir() else path.suffix.lower() in {*SUFFIXES, ""})
+    ]
+    parts = {}
+    for part, names in PARTS.items():
+        stems = {path: spelled(path.stem).lower() for path in entries}
+        found = [path for path, stem in stems.items() if re.fullmatch(names, stem)]
+        found = found or [path for path, stem in stems.items() if re.search(f"(?<![a-z])({names})(?![a-z])", stem)]
+        if len(found) > 1:
+            listed = _abridged(path.name for path in found)
+            raise UserError(f"{folder} has several {part} files: {listed}. Keep one, or give one file as --data.")
+        if found:
+            parts[part] = found[0]
+    if len(set(parts.values())) < len(parts):
+        raise UserError(f"{folder}: cannot tell its files apart. Call them train, val and test.")
+    return parts
+
+
+def _read_if_labelled(path: Path | None, columns: Columns) -> Rows | None:
+    try:
+        return read_labelled(path, columns, for_training=False) if path else None
+    except NoLabels:
+        note(f"{path} has no labelled rows, so it is left out")
+        return None
+
+
+def _label_order(label: str) -> tuple[float, str]:
+    return float(label) if re.fullmatch(r"[-+]?\d+(\.\d+)?", label) else float("inf"), label
+
+
+def _fingerprint(text: str) -> int:
+    """Equal for texts that differ only in width, case or white space, and smaller than a copy of the text."""
+    return hash("".join(unicodedata.normalize("NFKC", text).casefold().split()))
+
+
+def _quotas(counts: Counter[str], share: float) -> Counter[str]:
+    """Rows to hold out of each class. Rounding the running total keeps the sum right with many small classes."""
+    quotas: Counter[str] = Counter()
+    total = 0
+    for label, count in sorted(counts.items()):
+        if count > 1:
+            quotas[label] = round((total + count) * share) - round(total * share)
+            total += count
+    return quotas
+
+
+def _select(rows: Rows, chosen: list[bool]) -> Rows:
+    return Rows(list(compress(rows.texts, chosen)), list(compress(rows.labels, chosen)))
+
+
+def _abridged(items: Iterable[str]) -> str:
+    listed = list(items)
+    return ", ".join(listed if len(listed) <= 12 else [*listed[:6], "...", *listed[-3:]])

@@ -1,0 +1,279 @@
+"""Turn a file of any supported format into numbered rows of cells."""
+
+import csv
+import io
+import json
+import re
+import sys
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import TypeVar
+
+import charset_normalizer
+
+from textcls_kit.columns import Columns, count_names, filled_width, find_header, usual_width
+from textcls_kit.messages import UserError, note
+from textcls_kit.writing import import_openpyxl, unescape
+
+T = TypeVar("T")
+Line = tuple[int, str]
+Row = tuple[int, list[str]]
+Skip = Callable[[str, int], None]  # is told why a line cannot be used, and its number
+
+MAX_ROW_CHARACTERS = 10_000_000
+SAMPLE_ROWS = 1000  # the format, the header and the columns are settled on this many rows
+SAMPLE_BYTES = 1 << 18  # and the encoding on this many bytes
+ENCODINGS = ["utf_8", "gb18030", "utf_16", "big5"]
+SEPARATORS = "\t,;|"
+SUFFIXES = {".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".xlsx", ".xlsm"}
+NOT_TEXT = "is not text in UTF-8, GB18030, Big5 or UTF-16: save it as .xlsx or as CSV in UTF-8"
+TOO_LONG = f"is longer than the limit of {MAX_ROW_CHARACTERS:,} characters a row"
+FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+?),?(?:\s+,(?!\S)|(?!\S))")
+
+
+@dataclass
+class Table:
+    rows: Iterator[Row]
+    names: list[str] | None = None  # where the format itself names the columns
+    separator: str = ""  # where the format has one, which a text may hold by accident
+
+
+def open_table(path: Path | None, columns: Columns, labelled: bool, skip: Skip) -> Table:
+    """Open a file, or standard input. Errors do not name the file: the caller knows best what to call it."""
+    suffix = path.suffix.lower() if path else ""
+    if path and suffix in (".xlsx", ".xlsm"):
+        return Table(_sheet_rows(path, columns))
+    head, lines = peek(_without_fence(read_lines(path)))
+    filled = [line.strip() for _, line in head if line.strip()]
+    if not filled:
+        return Table(((number, [""]) for number, _ in lines), ["text"])
+    if suffix in (".json", ".jsonl", ".ndjson") or re.match(r'(\[\s*)?\{\s*"', "".join(filled[:3])):
+        return _json_table(_json_values(filled, lines, skip))
+    if sum("__label__" in line for line in filled) * 2 > len(filled):
+        return Table(((number, _fasttext_cells(line)) for number, line in lines), ["text", "label"])
+    if hint := re.fullmatch(r"sep=(.)\s*", head[0][1]):  # Excel's way to state the separator
+        return Table(_delimited(islice(lines, 1, None), hint[1]), separator=hint[1])
+    if separator := _choose_separator(head, suffix, columns, is_table=labelled or suffix == ".csv"):
+        return Table(_delimited(lines, separator), separator=separator)
+    headed = len(head) > 1 and head[0][1].strip() in ("text", "文本", *columns.text)
+    rows = ((number, [line.rstrip("\r\n")]) for number, line in islice(lines, headed, None))
+    return Table(rows, [filled[0] if headed else "text"])
+
+
+def peek(items: Iterator[T]) -> tuple[list[T], Iterator[T]]:
+    """The first items of a stream, and the whole stream."""
+    head = list(islice(items, SAMPLE_ROWS))
+    return head, chain(head, items)
+
+
+def read_lines(path: Path | None) -> Iterator[Line]:
+    """Stream the numbered lines of a file or of standard input, with their line ends."""
+    try:
+        with path.open("rb") if path else nullcontext(sys.stdin.buffer) as file:
+            # The sample ends at a line feed so that no character is cut; in UTF-16 that may be half a pair of bytes.
+            sample = file.read(SAMPLE_BYTES) + file.readline(4 * MAX_ROW_CHARACTERS)
+            match = charset_normalizer.from_bytes(sample + b" " * (len(sample) % 2), cp_isolation=ENCODINGS).best()
+            if match is None:
+                raise UserError(NOT_TEXT)
+            text = io.TextIOWrapper(io.BufferedReader(_Rewound(sample, file.read)), match.encoding, newline="")
+            for number, line in enumerate(iter(partial(text.readline, MAX_ROW_CHARACTERS + 3), ""), 1):
+                if len(line) > MAX_ROW_CHARACTERS and len(line.rstrip("\r\n")) > MAX_ROW_CHARACTERS:
+                    raise UserError(f"line {number:,} {TOO_LONG}")
+                yield number, line.removeprefix("\ufeff")
+    except UnicodeError:
+        raise UserError(f"part of it {NOT_TEXT}") from None
+    except OSError as error:
+        raise UserError(f"cannot be read: {error.strerror or error}") from None
+
+
+class _Rewound(io.RawIOBase):
+    """A stream with its first bytes put back, since a pipe cannot seek."""
+
+    def __init__(self, start: bytes, read_on: Callable[[int], bytes]) -> None:
+        self.start = io.BytesIO(start)
+        self.read_on = read_on
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        data = self.start.read(len(buffer)) or self.read_on(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _without_fence(lines: Iterator[Line]) -> Iterator[Line]:
+    """Drop the ``` lines around a table that was copied from a chat."""
+    head, lines = peek(lines)
+    fence = re.compile(r"```\w*\s*")
+    return (line for line in lines if not fence.fullmatch(line[1])) if head and fence.fullmatch(head[0][1]) else lines
+
+
+def _choose_separator(head: list[Line], suffix: str, columns: Columns, is_table: bool) -> str:
+    """The separator that makes a table of these lines, or "" if each line is one text."""
+    is_table = is_table or any(name.isdecimal() and name != "1" for name in columns.text)
+    evenness = {}
+    for separator in SEPARATORS:
+        rows = [cells for _, cells in _delimited(iter(head), separator) if filled_width(cells)]
+        split = [cells for cells in rows if len(cells) > 1]
+        names = max((count_names(cells, columns) for cells in split[:20]), default=0)
+        mostly_split = len(split) * 2 > len(rows)
+        if names >= 2 or (mostly_split and len(split) > 1 and count_names(rows[0], columns) and len(rows[0]) > 1):
+            return separator
+        if (
+            separator == "\t"
+            and mostly_split
+            and (is_table or suffix == ".tsv" or len(split) >= max(2, 0.9 * len(rows)))
+        ):
+            return separator
+        one_named_column = rows and len(rows[0]) == 1 and count_names(rows[0], columns)
+        width = usual_width(split)
+        evenness[separator] = 0 if one_named_column else sum(len(cells) == width for cells in split) / max(1, len(rows))
+    best = max(evenness, key=evenness.__getitem__)
+    if is_table and evenness[best] > 0.7:
+        return best
+    return "," if suffix == ".csv" else "\t" if is_table else ""
+
+
+def _delimited(lines: Iterator[Line], separator: str) -> Iterator[Row]:
+    """Split lines into cells. Quotes work as in CSV, except that one which is never closed is part of the text."""
+    unread: deque[Line] = deque()
+
+    def following(taken: list[Line]) -> Iterator[str]:
+        while line := unread.popleft() if unread else next(lines, None):
+            taken.append(line)
+            yield line[1]
+
+    while first := unread.popleft() if unread else next(lines, None):
+        number, line = first
+        cells = None
+        if '"' in line:
+            taken: list[Line] = []
+            cells = _quoted_cells(chain([line], following(taken)), separator, number)
+            if cells is None or (separator == "\t" and _are_whole_rows([first, *taken], len(cells))):
+                cells = None
+                unread.extendleft(reversed(taken))
+        cells = cells or line.rstrip("\r\n").split(separator)
+        yield number, [unescape(cell) if cell[:1] == "'" else cell for cell in cells]
+
+
+def _quoted_cells(lines: Iterable[str], separator: str, number: int) -> list[str] | None:
+    limit = csv.field_size_limit(MAX_ROW_CHARACTERS)  # global to the process, so it is put back
+    try:
+        return next(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
+    except csv.Error as error:
+        if "limit" in str(error) and separator != "\t":
+            raise UserError(f"line {number:,} opens a quote that is never closed, or {TOO_LONG}") from None
+        return None
+    finally:
+        csv.field_size_limit(limit)
+
+
+def _are_whole_rows(lines: list[Line], width: int) -> bool:
+    """Whether lines that look like one quoted row are several rows, the first and last with a bare quote."""
+    return len(lines) > 1 and width > 1 and all(line.strip().count("\t") == width - 1 for _, line in lines)
+
+
+def _fasttext_cells(line: str) -> list[str]:
+    return [FASTTEXT_LABEL.sub("", line).strip(), "|".join(FASTTEXT_LABEL.findall(line))]
+
+
+def _json_values(head: list[str], lines: Iterator[Line], skip: Skip) -> Iterator[tuple[int, object]]:
+    """The records of JSON Lines, or of one document that holds an array."""
+    values = [_parse_json(line) for line in head]
+    a_record_a_line = sum(isinstance(value, dict | list) for value in values) * 2 > len(values) or all(values)
+    if len(head) > 1 and a_record_a_line and head[0] not in "[{" and (values[0] or head[0][0] != "["):
+        for number, line in lines:
+            value = _parse_json(line)
+            if value is None and line.strip():
+                skip("not valid JSON", number)
+            yield number, value
+        return
+    try:
+        document = json.loads("".join(line for _, line in lines), strict=False)
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"is not valid JSON: {error}") from None
+    if isinstance(document, dict):  # {"data": [...]}, or a single record
+        arrays = [value for value in document.values() if isinstance(value, list) and value]
+        document = arrays[0] if len(arrays) == 1 and isinstance(arrays[0][0], dict) else [document]
+    yield from enumerate(document if isinstance(document, list) else [document], 1)
+
+
+def _parse_json(line: str) -> object:
+    try:
+        return json.loads(line.strip().removesuffix(","), strict=False)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _json_table(values: Iterator[tuple[int, object]]) -> Table:
+    head, values = peek(values)
+    keys = {key: None for _, value in head if isinstance(value, dict) for key in value}
+
+    def rows() -> Iterator[Row]:
+        known = set(keys)
+        for number, value in values:
+            if isinstance(value, dict):
+                if not known.issuperset(value):
+                    note(f"left out keys that the first {SAMPLE_ROWS:,} records lack: {sorted(value.keys() - known)}")
+                    known.update(value)
+                value = [value.get(key) for key in keys]
+            yield number, [_cell_text(cell) for cell in (value if isinstance(value, list) else [value])]
+
+    plain = all(not isinstance(value, list) for _, value in head)
+    return Table(rows(), list(keys) or (["text"] if plain else None))
+
+
+def _cell_text(value: object) -> str:
+    """A JSON or spreadsheet value as its user would type it."""
+    if isinstance(value, str):
+        return value
+    if value is None or value != value:  # pandas writes an empty cell as NaN
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, list) and all(isinstance(item, str | int) for item in value):
+        return "|".join(map(str, value))
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list | bool) else str(value)
+
+
+def _sheet_rows(path: Path, columns: Columns) -> Iterator[Row]:
+    sheets = _read_workbook(path, with_hidden=columns.sheet is not None)
+    titles = list(sheets)
+    if columns.sheet is None:
+        filled = [title for title in titles if any(map(filled_width, sheets[title]))]
+        headed = [title for title in filled if find_header(sheets[title][:SAMPLE_ROWS], columns) is not None]
+        chosen = headed or filled or titles[:1]
+        if len(chosen) == 1 < len(filled):
+            note(f"{path}: reading the sheet {chosen[0]}; --sheet chooses another")
+    elif columns.sheet in titles:
+        chosen = [columns.sheet]
+    else:
+        chosen = [title for number, title in enumerate(titles, 1) if columns.sheet == str(number)]
+    if len(chosen) != 1:
+        raise UserError(f"choose one of its sheets with --sheet: {', '.join(titles)}")
+    rows = sheets[chosen[0]]
+    while rows and not filled_width(rows[-1]):  # formatting alone keeps rows alive
+        rows.pop()
+    width = max(map(filled_width, rows), default=0)
+    return ((number, (cells + [""] * width)[:width]) for number, cells in enumerate(rows, 1))
+
+
+def _read_workbook(path: Path, with_hidden: bool) -> dict[str, list[list[str]]]:
+    openpyxl = import_openpyxl()
+    sheets = {}
+    try:
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # they are about styles
+            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+                if with_hidden or sheet.sheet_state == "visible":
+                    sheet.reset_dimensions()  # some exporters state a size that leaves rows out
+                    sheets[sheet.title] = [[_cell_text(value) for value in row] for row in sheet.values]
+    except Exception as error:  # a damaged file surfaces as whatever the zip and XML layers raise
+        raise UserError(f"cannot be read as a workbook ({error}): save it again as .xlsx, without a password") from None
+    return sheets
