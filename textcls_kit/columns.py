@@ -56,9 +56,11 @@ def filled_width(cells: list[str]) -> int:
     return width
 
 
-def usual_width(rows: Grid) -> int:
-    widths = Counter(len(cells) for cells in rows if filled_width(cells))
-    return max(sorted(widths), key=widths.__getitem__, default=1)
+def usual_width(rows: Grid) -> tuple[int, float]:
+    """The commonest number of cells in a row, and the share of rows that have it."""
+    widths = Counter(len(cells) for cells in rows if filled_width(cells)) or Counter([1])
+    width = max(sorted(widths), key=widths.__getitem__)
+    return width, widths[width] / widths.total()
 
 
 def count_names(cells: list[str], columns: Columns) -> int:
@@ -70,9 +72,11 @@ def count_names(cells: list[str], columns: Columns) -> int:
 def find_header(rows: Grid, columns: Columns) -> int | None:
     """The index of the row that names the columns, if one does."""
     names = [count_names(cells, columns) for cells in rows[:TOP_ROWS]]
-    if max(names, default=0) >= 2:
-        return names.index(max(names))
-    for index in reversed(_possible_starts(rows)):
+    starts = _possible_starts(rows)
+    named = [i for i, count in enumerate(names) if count >= 2 and (i in starts or not _recurs(rows[i], rows))]
+    if named:
+        return max(named, key=names.__getitem__)
+    for index in reversed(starts):
         if _unlike_data(rows[index], rows[index + 1 :], named=names[index] > 0):
             return index
     return None

@@ -9,12 +9,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from textcls_kit.columns import (
     Columns,
     NoLabels,
     choose_label,
     choose_text,
+    count_names,
     count_title_rows,
     filled_width,
     find_header,
@@ -27,6 +29,7 @@ from textcls_kit.tables import MAX_ROW_CHARACTERS, SUFFIXES, TOO_LONG, Row, open
 MAX_CLASSES = 10_000
 SYSTEM_FILE = re.compile(r"\..*|~\$.*|.*~|__MACOSX|__pycache__|thumbs\.db|desktop\.ini|Icon\r", re.IGNORECASE)
 NO_LABEL = "no label"
+STDIN = "standard input"
 
 Place = int | str  # a line number, or a file in a folder
 Example = tuple[Place, str, str]  # place, text, label
@@ -42,8 +45,15 @@ class Rows:
         return len(self.texts)
 
 
-class Skipped:
-    """Counts the rows that cannot be used, and remembers where the first few are."""
+class Layout(NamedTuple):
+    names: list[str]
+    text: list[int]
+    label: int | None
+    rows: Iterator[Row]  # the data rows, each as wide as the names
+
+
+class Tally:
+    """Counts the rows that have each fault, and remembers where the first few are."""
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
@@ -63,7 +73,7 @@ class Skipped:
 
 def read_labelled(path: Path, columns: Columns, *, for_training: bool = True) -> Rows:
     """Read a table, or a folder with a subfolder per class. Rows that only test a model may all differ in label."""
-    skipped = Skipped()
+    skipped = Tally()
     with _naming(path):
         path = _only_table(path) or path
         examples = _folder_examples(path, skipped) if path.is_dir() else _table_examples(path, columns, skipped)
@@ -90,8 +100,8 @@ def read_labelled(path: Path, columns: Columns, *, for_training: bool = True) ->
 def read_unlabelled(source: str, columns: Columns) -> tuple[list[str], Iterator[tuple[str, list[str]]]]:
     """The column names of a file, a folder or "-", and a stream of (text, cells) with every row in its place."""
     path = None if source == "-" else Path(source)
-    name = path or "standard input"
-    skipped = Skipped()
+    name = path or STDIN
+    skipped = Tally()
     with _naming(name):
         if path and (table := _only_table(path)) and table.suffix.lower() != ".txt":
             path = table
@@ -135,7 +145,7 @@ def _naming(source: Path | str) -> Iterator[None]:
         raise UserError(f"{source}: {error.strerror}") from None
 
 
-def _collect(examples: Iterable[Example], skipped: Skipped) -> Rows:
+def _collect(examples: Iterable[Example], skipped: Tally) -> Rows:
     rows = Rows([], [])
     classes: dict[str, str] = {}  # so that the rows of a class share one string
     for place, text, label in examples:
@@ -151,49 +161,69 @@ def _collect(examples: Iterable[Example], skipped: Skipped) -> Rows:
     return rows
 
 
-def _open(
-    path: Path | None, columns: Columns, labelled: bool, skipped: Skipped
-) -> tuple[list[str], list[int], int | None, Iterator[Row]]:
-    """A table's column names, text columns and label column, and its data rows, each as wide as the names."""
+def _open(path: Path | None, columns: Columns, labelled: bool, skipped: Tally) -> Layout:
+    source = path or STDIN
     table = open_table(path, columns, labelled, skipped.add)
     head, rows = peek(table.rows)
     sample = [cells for _, cells in head]
-    if labelled and not any(map(filled_width, sample)) and not skipped.counts:
-        raise NoLabels("is empty")
-    header = None if table.names else find_header(sample, columns)
-    above = header if header is not None else count_title_rows(sample) if labelled and not table.names else 0
-    if any(map(filled_width, sample[:above])):
-        note(f"{path or 'standard input'}: ignored the title above line {head[above][0]}")
-    start = above + (header is not None)
+    if labelled and not any(map(filled_width, sample)):
+        raise NoLabels(f"has no rows that can be read: {skipped}" if skipped.counts else "is empty")
+    given, start = (table.names, 0) if table.names else _header(source, head, columns, labelled)
     body = sample[start:]
-    given = table.names or ([] if header is None else [trim(cell) for cell in sample[header]])
+
+    width, even = usual_width(body)
+    if not labelled and table.separator != "\t" and even < 0.9:
+        width = 1  # without a header, uneven commas are punctuation
     # Separators at the end of every line do not make columns.
-    width = min(len(given) or usual_width(body), max(map(filled_width, [given, *body]))) or 1
+    width = min(len(given) or width, max(map(filled_width, [given, *body]))) or 1
     names = [(given[i] if given else "") or f"column {i + 1}" for i in range(width)]
+
     regular = [cells for cells in body if filled_width(cells) <= width]
     text = choose_text(names, regular, columns)
     label = choose_label(names, regular, columns, text) if labelled else None
-    if width > 2 and not (columns.text and (columns.label or label is None)):
+    if width > (2 if given or labelled else 1) and not (columns.text and (columns.label or not labelled)):
         chosen = " + ".join(names[i] for i in text) + ("" if label is None else f", labels from {names[label]}")
-        note(f"{path or 'standard input'}: texts from {chosen}")
+        note(f"{source}: texts from {chosen}")
     if not given and len(text) == 1:
         names[text[0]] = "text"
-    rows = _fitted(islice(rows, start, None), width, text[-1], table.separator)
-    return names, text, label, rows if width == 1 else _without_empty_end(rows, width)
+
+    rows = _fitted(source, islice(rows, start, None), width, text[-1], table.separator)
+    return Layout(names, text, label, _without_empty_end(rows, width) if table.separator and width > 1 else rows)
 
 
-def _fitted(rows: Iterator[Row], width: int, text: int, separator: str) -> Iterator[Row]:
+def _header(source: Path | str, head: list[Row], columns: Columns, labelled: bool) -> tuple[list[str], int]:
+    """The column names, if there are any, and how many rows come before the data."""
+    sample = [cells for _, cells in head]
+    header = find_header(sample, columns)
+    titles = header if header is not None else count_title_rows(sample) if labelled else 0
+    if any(map(filled_width, sample[:titles])):
+        note(f"{source}: ignored the title above line {head[titles][0]}")
+    if header is None:
+        return [], titles
+    names = [trim(cell) for cell in sample[header]]
+    if count_names(names, columns) < min(2, filled_width(names)):
+        note(f"{source}: took line {head[header][0]} as the header: {', '.join(names)[:80]}")
+    return names, header + 1
+
+
+def _fitted(source: Path | str, rows: Iterator[Row], width: int, text: int, separator: str) -> Iterator[Row]:
     """Pad short rows. In a long one, it is the text that held separators without being quoted."""
+    mended = Tally()
     for number, cells in rows:
         if len(cells) != width:
-            end = text + 1 + max(0, filled_width(cells) - width)
+            extra = max(0, filled_width(cells) - width)
+            if extra and width > 1:
+                mended.add("more cells than columns", number)
             cells += [""] * width
-            cells[text:end] = [(separator or " ").join(cells[text:end])]
+            cells[text : text + extra + 1] = [(separator or " ").join(cells[text : text + extra + 1])]
             del cells[width:]
         yield number, cells
+    if mended.counts:
+        note(f"{source}: kept the extra cells in the text of {mended}")
 
 
 def _without_empty_end(rows: Iterator[Row], width: int) -> Iterator[Row]:
+    """Drop the rows of bare separators that spreadsheets leave below a table."""
     empty = 0
     for number, cells in rows:
         if not filled_width(cells):
@@ -212,7 +242,7 @@ def _text(cells: list[str], columns: list[int], number: int) -> str:
     return text.strip()
 
 
-def _table_examples(path: Path, columns: Columns, skipped: Skipped) -> Iterator[Example]:
+def _table_examples(path: Path, columns: Columns, skipped: Tally) -> Iterator[Example]:
     names, text, label, rows = _open(path, columns, True, skipped)
     assert label is not None
     for number, cells in rows:
@@ -229,7 +259,7 @@ def _only_table(path: Path) -> Path | None:
     return readable[0] if len(readable) == 1 and readable[0].is_file() else None
 
 
-def _folder_examples(folder: Path, skipped: Skipped) -> Iterator[Example]:
+def _folder_examples(folder: Path, skipped: Tally) -> Iterator[Example]:
     entries = visible(folder)
     classes = [path for path in entries if path.is_dir()]
     if not classes:
@@ -244,7 +274,7 @@ def _folder_examples(folder: Path, skipped: Skipped) -> Iterator[Example]:
                 yield place, text, spelled(subfolder.name)
 
 
-def _documents(folder: Path, root: Path, skipped: Skipped) -> Iterator[tuple[str, str]]:
+def _documents(folder: Path, root: Path, skipped: Tally) -> Iterator[tuple[str, str]]:
     """The name and text of each file under a folder. The text of an unusable file is empty."""
     for path in visible(folder):
         if path.is_dir():

@@ -1,5 +1,6 @@
 """Find or make the training, validation and test rows, and describe them."""
 
+import os
 import random
 import re
 import unicodedata
@@ -44,6 +45,7 @@ def read_splits(data: str, columns: Columns, seed: int) -> Splits:
     val, test = (_read_if_labelled(parts.get(part), columns) for part in ("val", "test"))
     partly_labelled = next((rows.partly_labelled for rows in (train, val, test) if rows and rows.partly_labelled), None)
     if val is None:
+        # A tenth of the rows; of small data up to a fifth, so that the score means something.
         wanted = min(max(0.1 * len(train), 200), 0.2 * len(train), MAX_HELD_OUT)
         train, val = hold_out(train, wanted / len(train), seed)
         if not val:
@@ -128,7 +130,7 @@ def describe(splits: Splits) -> str:
 
 def _locate(data: str) -> Path:
     path = Path(data)
-    if data and path.exists():
+    if os.path.exists(data):
         return path
     if path != Path(SAMPLE):
         raise UserError(f"{data}: no such file or folder")
@@ -152,7 +154,8 @@ def _find_parts(folder: Path) -> dict[str, Path]:
     for part, names in PARTS.items():
         stems = {path: spelled(path.stem).lower() for path in entries}
         found = [path for path, stem in stems.items() if re.fullmatch(names, stem)]
-        found = found or [path for path, stem in stems.items() if re.search(f"(?<![a-z])({names})(?![a-z])", stem)]
+        word = re.compile(f"(?<![a-z])({names})(?![a-z])")  # as in cnews.train.txt
+        found = found or [path for path, stem in stems.items() if word.search(stem) and path.is_file()]
         if len(found) > 1:
             listed = _abridged(path.name for path in found)
             raise UserError(f"{folder} has several {part} files: {listed}. Keep one, or give one file as --data.")
@@ -166,8 +169,8 @@ def _find_parts(folder: Path) -> dict[str, Path]:
 def _read_if_labelled(path: Path | None, columns: Columns) -> Rows | None:
     try:
         return read_labelled(path, columns, for_training=False) if path else None
-    except NoLabels:
-        note(f"{path} has no labelled rows, so it is left out")
+    except NoLabels as error:
+        note(f"left out, for want of labels, {error}")
         return None
 
 

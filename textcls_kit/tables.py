@@ -17,7 +17,7 @@ from typing import TypeVar
 
 import charset_normalizer
 
-from textcls_kit.columns import Columns, count_names, filled_width, find_header, usual_width
+from textcls_kit.columns import TOP_ROWS, Columns, count_names, filled_width, find_header, usual_width
 from textcls_kit.messages import UserError, note
 from textcls_kit.writing import import_openpyxl, unescape
 
@@ -27,6 +27,7 @@ Row = tuple[int, list[str]]
 Skip = Callable[[str, int], None]  # is told why a line cannot be used, and its number
 
 MAX_ROW_CHARACTERS = 10_000_000
+MAX_JSON_CHARACTERS = 2_000_000_000  # a whole array is often one line
 SAMPLE_ROWS = 1000  # the format, the header and the columns are settled on this many rows
 SAMPLE_BYTES = 1 << 18  # and the encoding on this many bytes
 ENCODINGS = ["utf_8", "gb18030", "utf_16", "big5"]
@@ -49,7 +50,8 @@ def open_table(path: Path | None, columns: Columns, labelled: bool, skip: Skip) 
     suffix = path.suffix.lower() if path else ""
     if path and suffix in (".xlsx", ".xlsm"):
         return Table(_sheet_rows(path, columns))
-    head, lines = peek(_without_fence(read_lines(path)))
+    limit = MAX_JSON_CHARACTERS if suffix == ".json" else MAX_ROW_CHARACTERS
+    head, lines = peek(_without_fence(read_lines(path, limit)))
     filled = [line.strip() for _, line in head if line.strip()]
     if not filled:
         return Table(((number, [""]) for number, _ in lines), ["text"])
@@ -61,7 +63,7 @@ def open_table(path: Path | None, columns: Columns, labelled: bool, skip: Skip) 
         return Table(_delimited(islice(lines, 1, None), hint[1]), separator=hint[1])
     if separator := _choose_separator(head, suffix, columns, is_table=labelled or suffix == ".csv"):
         return Table(_delimited(lines, separator), separator=separator)
-    headed = len(head) > 1 and head[0][1].strip() in ("text", "文本", *columns.text)
+    headed = len(head) > 1 and head[0][1].strip() in ("text", "文本", *columns.text) and not filled[0].isdecimal()
     rows = ((number, [line.rstrip("\r\n")]) for number, line in islice(lines, headed, None))
     return Table(rows, [filled[0] if headed else "text"])
 
@@ -72,24 +74,31 @@ def peek(items: Iterator[T]) -> tuple[list[T], Iterator[T]]:
     return head, chain(head, items)
 
 
-def read_lines(path: Path | None) -> Iterator[Line]:
+def read_lines(path: Path | None, limit: int = MAX_ROW_CHARACTERS) -> Iterator[Line]:
     """Stream the numbered lines of a file or of standard input, with their line ends."""
     try:
         with path.open("rb") if path else nullcontext(sys.stdin.buffer) as file:
-            # The sample ends at a line feed so that no character is cut; in UTF-16 that may be half a pair of bytes.
-            sample = file.read(SAMPLE_BYTES) + file.readline(4 * MAX_ROW_CHARACTERS)
-            match = charset_normalizer.from_bytes(sample + b" " * (len(sample) % 2), cp_isolation=ENCODINGS).best()
-            if match is None:
-                raise UserError(NOT_TEXT)
-            text = io.TextIOWrapper(io.BufferedReader(_Rewound(sample, file.read)), match.encoding, newline="")
-            for number, line in enumerate(iter(partial(text.readline, MAX_ROW_CHARACTERS + 3), ""), 1):
-                if len(line) > MAX_ROW_CHARACTERS and len(line.rstrip("\r\n")) > MAX_ROW_CHARACTERS:
+            sample = file.read(SAMPLE_BYTES) + file.readline(4 * limit)  # to a line's end, so that no character is cut
+            if len(sample) == SAMPLE_BYTES + 4 * limit:
+                raise UserError(f"has a line that {TOO_LONG}")
+            text = io.TextIOWrapper(io.BufferedReader(_Rewound(sample, file.read)), _encoding(sample), newline="")
+            for number, line in enumerate(iter(partial(text.readline, limit + 3), ""), 1):
+                if len(line) > limit and len(line.rstrip("\r\n")) > limit:
                     raise UserError(f"line {number:,} {TOO_LONG}")
                 yield number, line.removeprefix("\ufeff")
     except UnicodeError:
         raise UserError(f"part of it {NOT_TEXT}") from None
     except OSError as error:
         raise UserError(f"cannot be read: {error.strerror or error}") from None
+
+
+def _encoding(sample: bytes) -> str:
+    # The filler completes a UTF-16 line feed, and keeps one emoji in a short text from looking like damage.
+    filler = b" " * (len(sample) % 2) + b"a " * 256
+    match = charset_normalizer.from_bytes(sample + filler, cp_isolation=ENCODINGS, threshold=1.0).best()
+    if match is None:
+        raise UserError(NOT_TEXT)
+    return match.encoding
 
 
 class _Rewound(io.RawIOBase):
@@ -118,25 +127,23 @@ def _without_fence(lines: Iterator[Line]) -> Iterator[Line]:
 def _choose_separator(head: list[Line], suffix: str, columns: Columns, is_table: bool) -> str:
     """The separator that makes a table of these lines, or "" if each line is one text."""
     is_table = is_table or any(name.isdecimal() and name != "1" for name in columns.text)
-    evenness = {}
+    shares = {}
     for separator in SEPARATORS:
-        rows = [cells for _, cells in _delimited(iter(head), separator) if filled_width(cells)]
-        split = [cells for cells in rows if len(cells) > 1]
-        names = max((count_names(cells, columns) for cells in split[:20]), default=0)
-        mostly_split = len(split) * 2 > len(rows)
-        if names >= 2 or (mostly_split and len(split) > 1 and count_names(rows[0], columns) and len(rows[0]) > 1):
+        rows = [cells for _, cells in _delimited(iter(head), separator) if filled_width(cells)] or [[""]]
+        split = sum(len(cells) > 1 for cells in rows) / len(rows)
+        width, even = usual_width(rows)
+        names = [count_names(cells, columns) if len(cells) > 1 else 0 for cells in rows[:TOP_ROWS]]
+        if max(names) >= 2 and (is_table or split > 0.5):
             return separator
-        if (
-            separator == "\t"
-            and mostly_split
-            and (is_table or suffix == ".tsv" or len(split) >= max(2, 0.9 * len(rows)))
-        ):
+        if names[0] and even == 1 and len(rows) > 2:
             return separator
-        one_named_column = rows and len(rows[0]) == 1 and count_names(rows[0], columns)
-        width = usual_width(split)
-        evenness[separator] = 0 if one_named_column else sum(len(cells) == width for cells in split) / max(1, len(rows))
-    best = max(evenness, key=evenness.__getitem__)
-    if is_table and evenness[best] > 0.7:
+        # Texts seldom hold tabs, so tabs need no header to vouch for them.
+        if separator == "\t" and (split > 0.5 if is_table or suffix == ".tsv" else split >= 0.9 and len(rows) > 1):
+            return separator
+        one_named_column = len(rows[0]) == 1 and count_names(rows[0], columns)
+        shares[separator] = even if width > 1 and not one_named_column else 0
+    best = max(shares, key=shares.__getitem__)
+    if is_table and shares[best] > 0.7:
         return best
     return "," if suffix == ".csv" else "\t" if is_table else ""
 
@@ -186,14 +193,9 @@ def _fasttext_cells(line: str) -> list[str]:
 
 def _json_values(head: list[str], lines: Iterator[Line], skip: Skip) -> Iterator[tuple[int, object]]:
     """The records of JSON Lines, or of one document that holds an array."""
-    values = [_parse_json(line) for line in head]
-    a_record_a_line = sum(isinstance(value, dict | list) for value in values) * 2 > len(values) or all(values)
-    if len(head) > 1 and a_record_a_line and head[0] not in "[{" and (values[0] or head[0][0] != "["):
-        for number, line in lines:
-            value = _parse_json(line)
-            if value is None and line.strip():
-                skip("not valid JSON", number)
-            yield number, value
+    opens_document = head[0].endswith(("[", "{")) or (head[0].startswith("[") and not head[0].endswith("]"))
+    if len(head) > 1 and not opens_document:
+        yield from ((number, _json_line(line, number, skip)) for number, line in lines if line.strip())
         return
     try:
         document = json.loads("".join(line for _, line in lines), strict=False)
@@ -205,10 +207,11 @@ def _json_values(head: list[str], lines: Iterator[Line], skip: Skip) -> Iterator
     yield from enumerate(document if isinstance(document, list) else [document], 1)
 
 
-def _parse_json(line: str) -> object:
+def _json_line(line: str, number: int, skip: Skip) -> object:
     try:
         return json.loads(line.strip().removesuffix(","), strict=False)
     except (ValueError, RecursionError):
+        skip("not valid JSON", number)
         return None
 
 

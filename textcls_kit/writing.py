@@ -22,7 +22,7 @@ EXCEL_ROWS = 1_048_576
 EXCEL_CHARACTERS = 32_767
 NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?%?", re.ASCII)
 # A cell that already looks escaped is escaped again, which is what makes `unescape` exact.
-FORMULA = re.compile(r"'*([\t\r]|\s*[-=+@])")
+FORMULA = re.compile(r"""'*([\t\r]|[\s"]*[-=+@])""")
 TAB_OR_LINE_BREAK = re.compile("\r\n|[\t-\r\x1c-\x1e\x85\u2028\u2029]")
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
