@@ -123,6 +123,11 @@ FORMS = {
     "name beside number.csv": "label,label_des,sentence\n" + lines("{n},{label},{text}"),
     "label last fasttext.txt": lines("{text}\t__label__{label}"),
     "label lists.jsonl": lines('{{"text": "{text}", "label": ["{label}"]}}'),
+    "remarks in names.csv": "文本（必填）,标签（必填）\n" + BODY,
+    "markdown.txt": "| text | label |\n|---|:--:|\n" + lines("| {text} | {label} |"),
+    "mostly unlabelled.txt": TABBED + lines("{text}") * 3,
+    "nested.jsonl": lines('{{"data": {{"text": "{text}"}}, "label": "{label}"}}'),
+    "pandas.json": json.dumps({"text": dict(enumerate(TEXTS)), "label": dict(enumerate(row[1] for row in CLEAN))}),
     "lines.json": lines('{{"text": "{text}", "label": "{label}"}}'),
     "wrapped.json": json.dumps({"data": [{"text": text, "label": label} for text, label in CLEAN]}, indent=2),
 }

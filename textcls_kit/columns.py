@@ -63,6 +63,13 @@ def usual_width(rows: Grid) -> tuple[int, float]:
     return width, widths[width] / widths.total()
 
 
+def width_without_header(rows: Grid, separator: str, labelled: bool) -> int:
+    width, share = usual_width(rows)
+    if labelled and width == 1 and share < 0.9:  # most lines still wait for their label
+        return usual_width([cells for cells in rows if len(cells) > 1])[0]
+    return width if labelled or separator == "\t" or share >= 0.9 else 1  # uneven commas are punctuation
+
+
 def count_names(cells: list[str], columns: Columns) -> int:
     """How many of these cells are column names. One that the user gave counts double, as it settles the matter."""
     given = {_key(name) for name in (*columns.text, columns.label) if name and not name.isdecimal()}
@@ -126,7 +133,8 @@ def choose_label(names: list[str], rows: Grid, columns: Columns, text: list[int]
 
 
 def _key(name: str) -> str:
-    return re.sub(r"[\s_\ufeff]", "", unicodedata.normalize("NFKC", name[:200]).casefold())
+    """A name without what varies in typing it: case, width, spaces, and a remark in brackets."""
+    return re.sub(r"[\s_\ufeff]|(?<=.)\(.*\)", "", unicodedata.normalize("NFKC", name[:200]).casefold())
 
 
 def _values(rows: Grid, column: int) -> list[str]:
@@ -172,10 +180,9 @@ def _unlike_data(cells: list[str], below: Grid, named: bool) -> bool:
         for head, values in pairs
     )
     above_labels = any(_repeats(values) for _, values in pairs)
-    above_texts = any(
-        _matching(TEXT_NAMES, [head], [0]) or 2 * len(head) <= median(map(len, values)) for head, values in pairs
-    )
-    return len(pairs) > 1 and (above_numbers or (above_labels and above_texts))
+    above_texts = any(2 * len(head) <= median(map(len, values)) for head, values in pairs)
+    half_named = bool(_matching(TEXT_NAMES + LABEL_NAMES, heads, range(len(heads))))
+    return len(pairs) > 1 and (above_numbers or (above_labels and (above_texts or half_named)))
 
 
 def _matching(patterns: list[re.Pattern[str]], names: list[str], among: Sequence[int]) -> list[int]:

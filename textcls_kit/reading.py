@@ -21,7 +21,7 @@ from textcls_kit.columns import (
     filled_width,
     find_header,
     trim,
-    usual_width,
+    width_without_header,
 )
 from textcls_kit.messages import UserError, note
 from textcls_kit.tables import MAX_ROW_CHARACTERS, SUFFIXES, TOO_LONG, Row, open_table, peek, read_lines
@@ -171,11 +171,9 @@ def _open(path: Path | None, columns: Columns, labelled: bool, skipped: Tally) -
     given, start = (table.names, 0) if table.names else _header(source, head, columns, labelled)
     body = sample[start:]
 
-    width, even = usual_width(body)
-    if not labelled and table.separator != "\t" and even < 0.9:
-        width = 1  # without a header, uneven commas are punctuation
+    width = len(given) or width_without_header(body, table.separator, labelled)
     # Separators at the end of every line do not make columns.
-    width = min(len(given) or width, max(map(filled_width, [given, *body]))) or 1
+    width = min(width, max(map(filled_width, [given, *body]))) or 1
     names = [(given[i] if given else "") or f"column {i + 1}" for i in range(width)]
 
     regular = [cells for cells in body if filled_width(cells) <= width]

@@ -35,6 +35,7 @@ SEPARATORS = "\t,;|"
 SUFFIXES = {".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".xlsx", ".xlsm"}
 NOT_TEXT = "is not text in UTF-8, GB18030, Big5 or UTF-16: save it as .xlsx or as CSV in UTF-8"
 TOO_LONG = f"is longer than the limit of {MAX_ROW_CHARACTERS:,} characters a row"
+MARKDOWN = re.compile(r"(```\w*|(\| ?:?-+:? ?)+\|)\s*")
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+?),?(?:\s+,(?!\S)|(?!\S))")
 
 
@@ -51,7 +52,7 @@ def open_table(path: Path | None, columns: Columns, labelled: bool, skip: Skip) 
     if path and suffix in (".xlsx", ".xlsm"):
         return Table(_sheet_rows(path, columns))
     limit = MAX_JSON_CHARACTERS if suffix == ".json" else MAX_ROW_CHARACTERS
-    head, lines = peek(_without_fence(read_lines(path, limit)))
+    head, lines = peek(_without_markdown(read_lines(path, limit)))
     filled = [line.strip() for _, line in head if line.strip()]
     if not filled:
         return Table(((number, [""]) for number, _ in lines), ["text"])
@@ -117,11 +118,12 @@ class _Rewound(io.RawIOBase):
         return len(data)
 
 
-def _without_fence(lines: Iterator[Line]) -> Iterator[Line]:
-    """Drop the ``` lines around a table that was copied from a chat."""
+def _without_markdown(lines: Iterator[Line]) -> Iterator[Line]:
+    """Drop the ``` fence and the |---| rule of a table that was copied from a chat."""
     head, lines = peek(lines)
-    fence = re.compile(r"```\w*\s*")
-    return (line for line in lines if not fence.fullmatch(line[1])) if head and fence.fullmatch(head[0][1]) else lines
+    if any(MARKDOWN.fullmatch(line) for _, line in head[:2]):
+        return ((number, line) for number, line in lines if not MARKDOWN.fullmatch(line))
+    return lines
 
 
 def _choose_separator(head: list[Line], suffix: str, columns: Columns, is_table: bool) -> str:
@@ -201,10 +203,17 @@ def _json_values(head: list[str], lines: Iterator[Line], skip: Skip) -> Iterator
         document = json.loads("".join(line for _, line in lines), strict=False)
     except (ValueError, RecursionError) as error:
         raise UserError(f"is not valid JSON: {error}") from None
-    if isinstance(document, dict):  # {"data": [...]}, or a single record
-        arrays = [value for value in document.values() if isinstance(value, list) and value]
-        document = arrays[0] if len(arrays) == 1 and isinstance(arrays[0][0], dict) else [document]
-    yield from enumerate(document if isinstance(document, list) else [document], 1)
+    yield from enumerate(_records_in(document), 1)
+
+
+def _records_in(document: object) -> list[object]:
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else [document]
+    parts = list(document.values())
+    if parts and all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
+        return [{name: column[row] for name, column in document.items()} for row in parts[0]]  # as pandas writes
+    arrays = [part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)]
+    return arrays[0] if len(arrays) == 1 else [document]  # {"data": [...]}, or a single record
 
 
 def _json_line(line: str, number: int, skip: Skip) -> object:
@@ -216,7 +225,7 @@ def _json_line(line: str, number: int, skip: Skip) -> object:
 
 
 def _json_table(values: Iterator[tuple[int, object]]) -> Table:
-    head, values = peek(values)
+    head, values = peek((number, _flattened(value)) for number, value in values)
     keys = {key: None for _, value in head if isinstance(value, dict) for key in value}
 
     def rows() -> Iterator[Row]:
@@ -231,6 +240,16 @@ def _json_table(values: Iterator[tuple[int, object]]) -> Table:
 
     plain = all(not isinstance(value, list) for _, value in head)
     return Table(rows(), list(keys) or (["text"] if plain else None))
+
+
+def _flattened(record: object) -> object:
+    """Make {"data": {"text": ...}} a column called data.text."""
+    if not isinstance(record, dict):
+        return record
+    flat: dict[str, object] = {}
+    for key, value in record.items():
+        flat |= {f"{key}.{inner}": cell for inner, cell in value.items()} if isinstance(value, dict) else {key: value}
+    return flat
 
 
 def _cell_text(value: object) -> str:
