@@ -1,0 +1,374 @@
+"""Chinese text classification by fine-tuning BERT (Devlin et al., 2018), written out by hand.
+
+    text -> WordPiece ids -> batches -> BERT, with pretrained weights -> the [CLS] vector -> a score for each class
+
+This is chapter two. Attention, the schedule and the mixed-precision step come from textcls.py: read that first.
+What is new is that the encoder has already learnt Chinese, so a few short epochs teach it the task.
+
+    python bert_finetune.py --data FOLDER_OR_FILE
+
+Shapes: B texts in a batch, T tokens in the longest, N real tokens in all, D the model's width, C classes.
+"""
+
+import math
+import re
+import string
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Literal
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from textcls import Grid, MultiHeadAttention, Stepper, adamw, head_and_tail, shorten, warm_up_and_decay
+from textcls_kit import commands, hub
+from textcls_kit.messages import UserError
+from textcls_kit.model import Model, group_by_length
+from textcls_kit.options import Amount, Count, Rate, RunOptions, Share, Whole, require
+from textcls_kit.run import Batch, Run
+from textcls_kit.storage import load as load
+from textcls_kit.storage import uninitialised
+
+
+@dataclass(kw_only=True)
+class Config(RunOptions):
+    """Fine-tune BERT to classify Chinese text."""
+
+    pretrained: str = "google-bert/bert-base-chinese"  # a name on the Hugging Face hub, or a local folder
+    max_len: Count | None = None  # tokens a text, up to 512 (default: enough for 95% of the texts, up to 128)
+    freeze: Whole | None = None  # leave the embeddings and this many low layers as they are (default: a third)
+    dropout: Share = 0.1  # share of activations zeroed in training
+    epochs: Count | None = None  # passes over the training rows (default: 2, more for under 1,000 rows)
+    batch_size: Count = 32  # rows a batch
+    accumulate: Count = 1  # batches an optimiser step
+    lr: Rate = 1e-4  # peak learning rate
+    warmup: Share = 0.1  # share of the steps over which the rate rises; then it falls linearly
+    weight_decay: Amount = 0.01  # on matrices, not on biases or LayerNorm
+    clip: Rate = 1.0  # largest gradient norm
+    eval_every: Count | None = None  # steps between validations (default: once an epoch, or every 500)
+    patience: Count | None = None  # stop after this many steps without a better model (default: 4 validations)
+
+    CLASSIC = {"max_len": 32, "batch_size": 128, "lr": 5e-5, "weight_decay": 0.01, "freeze": 0, "epochs": 3}
+    CLASSIC |= {"warmup": 0.05, "eval_every": 100, "keep_best": "loss", "patience": 1000}
+    TO_SHORTEN = "fewer --epochs, a lower --max-len, a higher --freeze, a GPU, or the small model of textcls.py"
+
+
+# 1. Tokens
+
+HAN = re.compile(
+    "[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0002a6df\U0002a700-\U0002ceaf\U0002f800-\U0002fa1f]"
+)
+LOOKALIKES = {"“": '"', "”": '"', "‘": "'", "’": "'", "—": "-", "…": "..."}  # common, yet not in BERT's Chinese
+
+
+@cache
+def spell(char: str, lower: bool) -> str:
+    """A character as BERT's pretraining saw it. Spaces around Han and punctuation make each a word of its own."""
+    kind = unicodedata.category(char)
+    if char in "\t\n\r" or kind[0] == "Z":
+        return " "
+    if kind in ("Cc", "Cf", "Co", "Cs") or char == "\ufffd":
+        return ""
+    if lower:  # uncased models lose accents too
+        char = "".join(part for part in unicodedata.normalize("NFD", char) if unicodedata.category(part) != "Mn")
+        char = char.lower()
+    return f" {char} " if HAN.match(char) or kind[0] == "P" or (char and char in string.punctuation) else char
+
+
+class WordPiece:
+    """Splits each word into the longest pieces in the vocabulary: 买iphone15 -> [CLS] 买 iphone ##15 [SEP]."""
+
+    batch_tokens = 1024
+
+    def __init__(self, tokens: list[str], lower: bool, max_len: int) -> None:
+        self.tokens, self.lower, self.max_len = tokens, lower, max_len
+        self.ids = {token: i for i, token in enumerate(tokens)}
+        self.cls, self.sep, self.unk = self.ids["[CLS]"], self.ids["[SEP]"], self.ids["[UNK]"]
+
+    def pieces(self, word: str) -> list[int]:
+        if word in self.ids:  # nearly every Han character
+            return [self.ids[word]]
+        if word in LOOKALIKES:
+            return [self.ids.get(char, self.unk) for char in LOOKALIKES[word]]
+        ids, start = [], 0
+        while start < len(word):
+            prefix = "##" if start else ""  # marks a piece that continues a word
+            end = next((end for end in range(len(word), start, -1) if prefix + word[start:end] in self.ids), None)
+            if end is None:
+                return [self.unk]
+            ids.append(self.ids[prefix + word[start:end]])
+            start = end
+        return ids
+
+    def split(self, text: str) -> list[int]:
+        words = "".join([spell(char, self.lower) for char in shorten(text, 8 * self.max_len)]).split()
+        return [i for word in words for i in (self.pieces(word) if len(word) <= 100 else [self.unk])]
+
+    def frame(self, ids: Sequence[int]) -> np.ndarray:
+        return np.array([self.cls, *head_and_tail(ids, self.max_len - 2), self.sep], np.int32)
+
+    def encode(self, text: str) -> np.ndarray:
+        return self.frame(self.split(text))
+
+    def collate(self, texts: Sequence[np.ndarray]) -> tuple[Tensor, Tensor, Tensor]:
+        """Pad to the longest text of this batch, and no further."""
+        lengths = torch.tensor([len(text) for text in texts])  # (B,)
+        mask = torch.arange(int(lengths.max())) < lengths[:, None]  # (B, T), true at real tokens
+        ids = torch.zeros(mask.shape, dtype=torch.long)  # (B, T)
+        ids[mask] = torch.from_numpy(np.concatenate(texts)).long()
+        return ids, lengths, mask
+
+    def state(self) -> dict[str, Any]:
+        return {"tokens": "\n".join(self.tokens), "lower": self.lower}
+
+
+def wants_lower_case(pretrained: hub.Pretrained) -> bool:
+    """bert-base-chinese claims to be cased but has no capitals, so every capitalised word would be [UNK]."""
+    return bool(pretrained.tokenizer.get("do_lower_case")) or "A" not in pretrained.vocabulary
+
+
+# 2. Batches
+
+
+class DatasetIterator:
+    """Yields `(ids, lengths, mask), labels`. Each pass gives every row exactly once, in a new order."""
+
+    def __init__(
+        self, texts: Sequence[np.ndarray], labels: Tensor, tokenizer: WordPiece, batch_size: int, seed: int = 0
+    ) -> None:
+        self.texts, self.labels, self.tokenizer = texts, labels, tokenizer
+        self.batch_size, self.seed, self.epoch = batch_size, seed, 0
+
+    def __len__(self) -> int:
+        full, residue = divmod(len(self.texts), self.batch_size)
+        return full + (residue > 0)  # the rows left over make one smaller batch
+
+    def __iter__(self) -> Iterator[Batch]:
+        order = np.random.default_rng([self.seed, self.epoch]).permutation(len(self.texts))
+        self.epoch += 1
+        for start in range(0, len(order), self.batch_size):
+            rows = order[start : start + self.batch_size]
+            yield self.tokenizer.collate([self.texts[row] for row in rows]), self.labels[rows]
+
+
+def slices(batches: list[Batch], tokens: int) -> Iterator[Batch]:
+    """Cut batches into parts of at most `tokens`. Their gradients add up to the same step, in bounded memory."""
+    for (ids, lengths, mask), labels in batches:
+        sizes = lengths.tolist()
+        for rows in group_by_length(sizes, tokens):
+            longest = sizes[rows[0]]
+            yield (ids[rows, :longest], lengths[rows], mask[rows, :longest]), labels[rows]
+
+
+# 3. The model
+
+
+@dataclass
+class Shape:
+    """The size of a BERT, under the names that its config.json uses."""
+
+    vocab_size: int
+    hidden_size: int
+    num_hidden_layers: int
+    num_attention_heads: int
+    intermediate_size: int
+    max_position_embeddings: int
+    type_vocab_size: int = 2
+    layer_norm_eps: float = 1e-12
+    hidden_act: Literal["gelu", "relu"] = "gelu"
+
+
+class Embeddings(nn.Module):
+    """A token's vector is a sum of three learnt ones: what it is, where it stands, and which sentence it is in."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.word = nn.Embedding(shape.vocab_size, shape.hidden_size)
+        self.position = nn.Embedding(shape.max_position_embeddings, shape.hidden_size)
+        self.sentence = nn.Embedding(shape.type_vocab_size, shape.hidden_size)
+        self.norm = nn.LayerNorm(shape.hidden_size, shape.layer_norm_eps)
+
+    def forward(self, ids: Tensor, positions: Tensor) -> Tensor:  # (N,), (N,) -> (N, D)
+        return self.norm(self.word(ids) + self.position(positions) + self.sentence.weight[0])  # always sentence A
+
+
+class BertLayer(nn.Module):
+    """Attention, then a feed-forward network. Each is added to its input and then normalised (post-norm)."""
+
+    def __init__(self, shape: Shape, dropout: float) -> None:
+        super().__init__()
+        self.attention = MultiHeadAttention(shape.hidden_size, shape.num_attention_heads)
+        self.attention_norm = nn.LayerNorm(shape.hidden_size, shape.layer_norm_eps)
+        self.expand = nn.Linear(shape.hidden_size, shape.intermediate_size)
+        self.activation = getattr(F, shape.hidden_act)
+        self.contract = nn.Linear(shape.intermediate_size, shape.hidden_size)
+        self.output_norm = nn.LayerNorm(shape.hidden_size, shape.layer_norm_eps)
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(self, x: Tensor, grid: Grid, wanted: Tensor | slice) -> Tensor:  # (N, D) -> (wanted, D)
+        x = self.attention_norm(x[wanted] + self.dropout(self.attention(x, grid, wanted)))
+        return self.output_norm(x + self.dropout(self.contract(self.activation(self.expand(x)))))
+
+
+class Bert(nn.Module):
+    """Gives each text's [CLS] vector. Through attention, that first token gathers what the whole text says."""
+
+    def __init__(self, shape: Shape, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.embeddings = Embeddings(shape)
+        self.layers = nn.ModuleList(BertLayer(shape, dropout) for _ in range(shape.num_hidden_layers))
+
+    def forward(self, ids: Tensor, lengths: Tensor, mask: Tensor) -> Tensor:
+        grid = Grid.of(mask)
+        x = self.embeddings(ids.flatten()[grid.slots], grid.positions)  # (N, D): padding costs nothing from here on
+        *lower, last = self.layers
+        for layer in lower:
+            x = layer(x, grid, slice(None))
+        first_tokens = lengths.cumsum(0) - lengths  # (B,)
+        return last(x, grid, first_tokens)  # (B, D): nothing reads the last layer's other tokens, so skip them
+
+    def freeze(self, layers: int) -> None:
+        """Low layers know spelling and grammar, which no task changes. Frozen, they need no backward pass."""
+        for part in [self.embeddings, *self.layers[:layers]] if layers else []:
+            part.requires_grad_(False)
+            part.dropout = nn.Identity()  # what does not learn cannot overfit
+
+
+class BertClassifier(nn.Module):
+    """One linear layer on the [CLS] vector: the only weights that start at random."""
+
+    def __init__(self, bert: Bert, classes: int) -> None:
+        super().__init__()
+        self.bert, self.width = bert, bert.embeddings.word.embedding_dim
+        self.head = nn.Linear(self.width, classes)
+
+    def forward(self, ids: Tensor, lengths: Tensor, mask: Tensor) -> Tensor:
+        return self.head(self.bert(ids, lengths, mask))  # (B, C)
+
+
+# 4. Pretrained weights
+
+# Our name for each part, and the published parts that it is made of. One product gives queries, keys and values.
+PUBLISHED_NAMES = {
+    "embeddings.word": ["embeddings.word_embeddings"],
+    "embeddings.position": ["embeddings.position_embeddings"],
+    "embeddings.sentence": ["embeddings.token_type_embeddings"],
+    "embeddings.norm": ["embeddings.LayerNorm"],
+    "attention.qkv": ["attention.self.query", "attention.self.key", "attention.self.value"],
+    "attention.out": ["attention.output.dense"],
+    "attention_norm": ["attention.output.LayerNorm"],
+    "expand": ["intermediate.dense"],
+    "contract": ["output.dense"],
+    "output_norm": ["output.LayerNorm"],
+}
+
+
+def read_shape(pretrained: hub.Pretrained) -> Shape:
+    settings = pretrained.config
+    supported = {"model_type": ["bert"], "position_embedding_type": ["absolute"], "hidden_act": ["gelu", "relu"]}
+    for name, values in supported.items():
+        require(settings.get(name, values[0]) in values, f"--pretrained: {name} {settings.get(name)} is not supported")
+    try:
+        shape = Shape(**{name: settings[name] for name in Shape.__annotations__ if name in settings})
+    except TypeError as error:
+        raise UserError(f"--pretrained: config.json does not describe a BERT ({error})") from error
+    usable = len(pretrained.vocabulary) <= shape.vocab_size and {"[CLS]", "[SEP]"} <= set(pretrained.vocabulary)
+    require(usable, "--pretrained: vocab.txt does not belong to this model")
+    return shape
+
+
+def pretrained_bert(shape: Shape, weights: dict[str, Tensor], dropout: float = 0.0) -> Bert:
+    """Every weight must be there, in its right shape. One left at random would train, and only score worse."""
+    published = {
+        name.removeprefix("bert.").replace(".gamma", ".weight").replace(".beta", ".bias"): weight
+        for name, weight in weights.items()
+    }
+    with uninitialised():
+        bert = Bert(shape, dropout)
+    for name, ours in bert.state_dict().items():
+        layer, part, kind = re.findall(r"(?:layers\.(\d+)\.)?(.+)\.(weight|bias)", name)[0]
+        sources = [f"encoder.layer.{layer}." * bool(layer) + f"{source}.{kind}" for source in PUBLISHED_NAMES[part]]
+        for source, target in zip(sources, ours.chunk(len(sources)), strict=True):
+            require(source in published, f"--pretrained: the weight {source} is missing")
+            found, wanted = tuple(published[source].shape), tuple(target.shape)
+            require(found == wanted, f"--pretrained: the weight {source} has shape {found}, not {wanted}")
+            target.copy_(published[source])
+    return bert
+
+
+# 5. Training
+
+
+def fit_to_data(config: Config, shape: Shape, lengths: list[int]) -> Config:
+    """Fill in the settings that were left open, from the number of texts and their lengths in tokens."""
+    enough = 16 * math.ceil(np.percentile(lengths, 95) / 16)
+    steps_an_epoch = math.ceil(len(lengths) / (config.batch_size * config.accumulate))
+    epochs = config.epochs or min(max(2, math.ceil(60 / steps_an_epoch)), 10)  # a tiny set needs some 60 steps
+    eval_every = config.eval_every or min(max(steps_an_epoch, steps_an_epoch * epochs // 4), 500)
+    return replace(
+        config,
+        max_len=config.max_len or min(max(enough, 32), 128, shape.max_position_embeddings),
+        freeze=shape.num_hidden_layers // 3 if config.freeze is None else config.freeze,
+        epochs=epochs,
+        eval_every=eval_every,
+        patience=config.patience or 4 * eval_every,
+    )
+
+
+def prepare(run: Run) -> tuple[Any, Model, DatasetIterator]:
+    """Load the pretrained model and tokenise the training texts, once."""
+    config = run.config
+    pretrained = hub.load_pretrained(config.pretrained)
+    shape = read_shape(pretrained)
+    longest, layers = shape.max_position_embeddings, shape.num_hidden_layers
+    require(3 <= (config.max_len or 3) <= longest, f"--max-len must be from 3 to this model's {longest}")
+    require((config.freeze or 0) <= layers, f"--freeze must be at most this model's {layers} layers")
+    tokenizer = WordPiece(pretrained.vocabulary, wants_lower_case(pretrained), config.max_len or 128)
+    texts = [np.array(tokenizer.split(text), np.int32) for text in run.texts]
+    lengths = [len(ids) + 2 for ids in texts]
+    config = fit_to_data(config, shape, lengths)
+    tokenizer.max_len = config.max_len
+    run.note_cut(sum(length > config.max_len for length in lengths), config.max_len, "tokens")
+    texts = [tokenizer.frame(ids.tolist()) for ids in texts]
+    bert = pretrained_bert(shape, pretrained.weights, config.dropout)
+    bert.freeze(config.freeze)
+    model = run.begin(config, tokenizer, BertClassifier(bert, len(run.label_ids)))
+    model.config["shape"] = vars(shape)
+    return config, model, DatasetIterator(texts, run.targets, tokenizer, config.batch_size, config.seed)
+
+
+def train(config: Config) -> Model:
+    run = Run(config, kind="bert")
+    settings, model, iterator = prepare(run)
+    stepper = Stepper([adamw(model.network, settings.lr, settings.weight_decay)], settings.clip, model.hardware)
+    tokens = 2048 if model.hardware.device.type == "cpu" else 8192
+    for batches in run.steps(iterator, stepper, settings.epochs, settings.accumulate):
+        rows = sum(len(labels) for _, labels in batches)
+        for inputs, labels in slices(batches, tokens):
+            with model.hardware.autocast():
+                logits = model.network(*inputs)
+                loss = F.cross_entropy(logits, labels)
+            stepper.backward(loss * len(labels) / rows)  # every row counts alike, whatever the size of its slice
+            run.record(loss, logits, labels)
+        stepper.step(warm_up_and_decay(run.step, run.total, settings.warmup))
+        if run.due(settings.eval_every) and not run.validate(settings.patience):
+            break
+    return run.finish()
+
+
+def restore(config: dict[str, Any], vocabulary: dict[str, Any], labels: list[str]) -> tuple[WordPiece, BertClassifier]:
+    """The tokenizer and an empty network for a saved model."""
+    tokenizer = WordPiece(vocabulary["tokens"].split("\n"), vocabulary["lower"], config["max_len"])
+    return tokenizer, BertClassifier(Bert(Shape(**config["shape"])), len(labels))
+
+
+def main() -> None:
+    commands.main(Config, train)
+
+
+if __name__ == "__main__":
+    main()

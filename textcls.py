@@ -1,0 +1,475 @@
+"""Chinese text classification with a Transformer encoder (Vaswani et al., 2017), trained from nothing.
+
+    text -> clean_text -> jieba words -> word vectors + positions -> encoder -> mean pooling -> a score for each class
+
+The file follows the data: text, tokens, batches, model, training. Reading files, saving models and the command
+line are in textcls_kit, and none of that is needed to understand the method.
+
+    python textcls.py --data FOLDER_OR_FILE
+
+Shapes: B texts in a batch, N words in all, P pieces of those words, D the model's width, H heads, C classes.
+Attention sees the words as G rows of at most T.
+"""
+
+import math
+import operator
+import re
+import sys
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import repeat
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from textcls_kit import commands
+from textcls_kit.hardware import Hardware
+from textcls_kit.model import Model
+from textcls_kit.options import Amount, Count, Rate, RunOptions, Share, Whole, require
+from textcls_kit.run import Batch, Run
+from textcls_kit.segment import segment
+from textcls_kit.storage import load as load
+
+
+@dataclass(kw_only=True)
+class Config(RunOptions):
+    """Train a small Transformer to classify Chinese text."""
+
+    max_len: Count | None = None  # words a text (default: enough for the longest, from 2,048 to 8,192)
+    min_freq: Count | None = None  # texts that a piece must occur in (default: 1, or 2 for large data)
+    subwords: bool = True  # a word's vector also draws on its characters and their bigrams
+    tf_idf: bool = True  # rare pieces weigh more, and repeats less
+    width: Count | None = None  # size of a word's vector (default: 64, or 128 for over 32 classes)
+    layers: Whole = 1  # encoder layers
+    heads: Count = 2  # attention heads a layer
+    feed_forward: Count = 128  # width inside a layer's feed-forward network
+    window: Count = 64  # words attend within windows of this many, so the cost of a long text is linear
+    pre_norm: bool = True  # normalise before each branch, not after it
+    head_layers: Count = 1  # linear layers after the pooling
+    dropout: Share = 0.0  # share of activations zeroed in training
+    piece_dropout: Share = 0.5  # share of pieces hidden in training
+    adversarial: Amount = 0.5  # how far training pushes each word's vector the wrong way
+    label_smoothing: Share = 0.1  # probability that the targets spread over all classes
+    epochs: Count | None = None  # passes over the training rows (default: fewer, the more rows there are)
+    batch_size: Count | None = None  # rows a batch (default: 16 to 256, by the number of rows)
+    accumulate: Count = 1  # batches an optimiser step
+    lr: Rate = 1e-3  # peak learning rate
+    table_lr: Amount = 0.05  # peak rate of the piece vectors, which Adagrad trains; at 0 Adam does, at --lr
+    schedule: Literal["linear", "step", "inverse-sqrt"] = "linear"  # how the rate falls after the warm-up
+    warmup: Share = 0.05  # share of the steps over which the rate rises
+    weight_decay: Amount = 0.01  # on matrices, not on biases or LayerNorm
+    clip: Amount = 1.0  # largest gradient norm; 0 for no limit
+    patience: Count = 10  # stop after this many validations without a better model
+
+    CLASSIC = {"subwords": False, "tf_idf": False, "min_freq": 10, "max_len": 100, "window": 100, "width": 256}
+    CLASSIC |= {"heads": 8, "layers": 3, "pre_norm": False, "feed_forward": 512, "dropout": 0.1, "head_layers": 2}
+    CLASSIC |= {"lr": 1e-4, "table_lr": 0, "schedule": "step", "warmup": 0, "epochs": 20, "batch_size": 32}
+    CLASSIC |= {"piece_dropout": 0, "adversarial": 0, "label_smoothing": 0, "weight_decay": 0, "clip": 0}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require((self.width or 64) % self.heads == 0, f"--heads must divide --width, which is {self.width or 64}")
+
+
+# 1. Text
+
+PUNCTUATION = dict(zip("“”「」‘’『』—–−【】〔〕", "\"\"\"\"''''---[][]", strict=True))
+# Bytes decoded wrongly, and the invisible marks that shape an emoji where they follow none.
+GARBAGE = re.compile("锟斤拷|(?<![\u2190-\u2bff\U0001f000-\U0001faff\ufe0f])[\u200d\ufe0f]+")
+
+
+@cache
+def clean_char(char: str) -> str:
+    kind = unicodedata.category(char)
+    if char.isspace():
+        return " "
+    if kind in ("Cc", "Cf", "Co", "Cs") and char != "\u200d" or char == "\ufffd":
+        return ""  # control, format and private characters. Unassigned ones stay: they may be new Han.
+    if kind != "No":  # 10² is not 102
+        char = unicodedata.normalize("NFKC", char)  # full width to half: Ａ３％ -> A3%
+    return PUNCTUATION.get(char, char.lower())
+
+
+def clean_text(text: str) -> str:
+    """One spelling for what people type in many ways. Training and prediction both start here."""
+    return " ".join(GARBAGE.sub("", "".join(map(clean_char, text))).split())
+
+
+def head_and_tail(items: Any, limit: int) -> Any:
+    """Cut the middle out of a string or list that is too long: a text often begins and ends with its point."""
+    return items if len(items) <= limit else items[: limit - limit // 2] + items[len(items) - limit // 2 :]
+
+
+def shorten(text: str, characters: int) -> str:
+    """A rough first cut, so that no time goes into the part of a huge text that the model will never see."""
+    return text if len(text) <= characters else head_and_tail(" ".join(text.split()), characters)
+
+
+def tokenize(text: str, max_len: int) -> list[str]:
+    words = segment(clean_text(shorten(text, 6 * max_len)))
+    return words or [" "]  # attention over no words at all would divide by zero
+
+
+# 2. Tokens
+
+PAD, UNK = 0, 1
+
+
+def pieces(words: list[str], subwords: bool) -> list[str]:
+    """A word is rarely seen often, but it shares characters with others that are. So each character gives three
+    pieces, and a word's vector will be the sum of its pieces' vectors:
+
+        [央行] 央 央行    <pad> 行 行降    [降息] 降 降息    <pad> 息 息_
+    """
+    if not subwords:
+        return [f"[{word}]" for word in words]
+    text = "".join(words)
+    found = ["<pad>"] * (3 * len(text))
+    found[1::3] = text
+    found[2::3] = map(operator.add, text, text[1:] + " ")
+    start = 0
+    for word in words:
+        found[start] = f"[{word}]"
+        start += 3 * len(word)
+    return found
+
+
+class Vocabulary:
+    """Numbers the pieces of the training texts, and turns texts into the network's inputs."""
+
+    batch_tokens = 8192
+
+    def __init__(self, known: list[str], idf: np.ndarray, config: Any) -> None:
+        self.ids, self.idf, self.config = dict(zip(known, range(len(known)), strict=True)), idf, config
+
+    @classmethod
+    def build(cls, texts: list[list[str]], config: Any) -> Self:
+        counts: Counter[str] = Counter()
+        for words in texts:
+            found = pieces(words, config.subwords)
+            counts.update(dict.fromkeys(found).keys() if config.tf_idf else found)
+        del counts["<pad>"]
+        known = [piece for piece, count in counts.most_common() if count >= config.min_freq]
+        idf = [1 + math.log((1 + len(texts)) / (1 + counts[piece])) for piece in known]  # inverse document frequency
+        return cls(["<pad>", "<unk>", *known], np.array([0, 0, *idf], np.float32), config)
+
+    def number(self, words: list[str]) -> np.ndarray:
+        """Piece ids, a row of three for each character or, without subwords, a row of one for each word."""
+        found = pieces(head_and_tail(words, self.config.max_len), self.config.subwords)
+        ids = np.fromiter(map(self.ids.get, found, repeat(UNK)), np.int32, len(found))
+        return ids.reshape(-1, 3 if self.config.subwords else 1)
+
+    def encode(self, text: str) -> np.ndarray:
+        return self.number(tokenize(text, self.config.max_len))
+
+    def collate(self, texts: Sequence[np.ndarray], dropout: float = 0.0, rng: Any = None) -> tuple[Tensor, ...]:
+        """Lay the texts end to end, without padding."""
+        table = np.concatenate(texts)
+        starts = table[:, 0] != PAD  # the rows where a word begins
+        text_of_word = np.repeat(np.arange(len(texts)), [len(text) for text in texts])[starts]  # (N,)
+        ids, word = table.ravel(), np.repeat(starts.cumsum() - 1, table.shape[1])
+        keep = self.idf[ids] > 0 if self.config.tf_idf else ids != PAD
+        if dropout:  # the model must not lean on any one piece: the next text may lack it
+            keep &= rng.random(len(ids)) >= dropout
+        ids, word = ids[keep].astype(np.int64), word[keep]  # (P,)
+        lengths = np.bincount(text_of_word)  # (B,) words in each text
+        weights = self.weigh(ids, text_of_word[word], lengths) if self.config.tf_idf else np.ones(len(ids))
+        offsets = np.searchsorted(word, np.arange(len(text_of_word)))  # (N,) where each word's pieces begin
+        inputs = ids, weights.astype(np.float32), offsets, text_of_word, lengths, windows(lengths, self.config.window)
+        return tuple(map(torch.from_numpy, inputs))
+
+    def weigh(self, ids: np.ndarray, text: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """Weights under which the mean over a text's words is its TF-IDF vector, of length 1, times the table."""
+        _, which, counts = np.unique(text * len(self.idf) + ids, return_inverse=True, return_counts=True)
+        repeats = counts[which]  # (P,) how often each piece occurs in its text
+        weights = self.idf[ids] * (1 + np.log(repeats)) / repeats
+        norms = np.sqrt(np.bincount(text, weights**2 * repeats, len(lengths)))
+        return weights * lengths[text] / norms[text]
+
+    def state(self) -> dict[str, Any]:
+        return {"pieces": "\n".join(self.ids), "idf": torch.from_numpy(self.idf)}
+
+
+# 3. Batches
+
+
+def windows(lengths: np.ndarray, window: int) -> np.ndarray:
+    """Attention's mask, (G, T): a row for each text, or several for a long one. True where a word stands."""
+    rows = -(-lengths // window)
+    filled = np.full(rows.sum(), window)
+    filled[rows.cumsum() - 1] = lengths - (rows - 1) * window  # a text's last row holds what is left of it
+    return np.arange(filled.max()) < filled[:, None]
+
+
+class TextClassificationDataset:
+    """The training texts, segmented and numbered once. Each pass gives every row once, in batches of like length."""
+
+    def __init__(self, texts: list[list[str]], labels: Tensor, vocabulary: Vocabulary) -> None:
+        self.texts, self.labels = [vocabulary.number(words) for words in texts], labels
+        self.vocabulary, self.config, self.epoch = vocabulary, vocabulary.config, 0
+        self.lengths = np.array([len(text) for text in self.texts])
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.texts) / self.config.batch_size)
+
+    def __iter__(self) -> Iterator[Batch]:
+        rng, size = np.random.default_rng([self.config.seed, self.epoch]), self.config.batch_size
+        self.epoch += 1
+        order = np.argsort(self.lengths * rng.lognormal(0, 0.3, len(self.texts)))  # noise gives new batch mates
+        for start in rng.permutation(len(self)) * size:
+            rows = order[start : start + size]
+            texts = [self.texts[row] for row in rows]
+            yield self.vocabulary.collate(texts, self.config.piece_dropout, rng), self.labels[rows]
+
+
+# 4. The model
+
+
+class Grid(NamedTuple):
+    """Most layers treat each token alone, and take them packed: (N, D). Only attention needs them in padded rows."""
+
+    mask: Tensor  # (G, T) true where a token stands
+    slots: Tensor  # (N,) each token's place in the flattened rows
+    positions: Tensor  # (N,) each token's place in its own row
+    tokens: Tensor  # (G * T,) the token in each place; padding repeats the one before it
+
+    @classmethod
+    def of(cls, mask: Tensor) -> Self:
+        slots = mask.flatten().nonzero()[:, 0]
+        return cls(mask, slots, slots % mask.shape[1], mask.flatten().cumsum(0) - 1)
+
+
+class PositionalEncoding(nn.Module):
+    """Attention is blind to order, so each position gets a signature: sines and cosines of many wavelengths."""
+
+    def __init__(self, width: int, scale: float = 1.0) -> None:
+        super().__init__()
+        self.width, self.scale = width, scale
+
+    def forward(self, grid: Grid) -> Tensor:  # -> (N, D)
+        position = torch.arange(grid.mask.shape[1], device=grid.mask.device)[:, None]  # (T, 1)
+        angles = position / 10_000 ** (torch.arange(0, self.width, 2, device=position.device) / self.width)
+        table = torch.stack([angles.sin(), angles.cos()], -1).flatten(1)[:, : self.width]  # (T, D), also for odd D
+        return (self.scale * table).index_select(0, grid.positions)
+
+
+class MultiHeadAttention(nn.Module):
+    """Each token asks a question (query), and takes a mix of the answers (values) of those that match it (keys)."""
+
+    fused = True  # torch's one call for the four lines below; the tests show that the two agree
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.qkv = nn.Linear(width, 3 * width)
+        self.out = nn.Linear(width, width)
+
+    def forward(self, x: Tensor, grid: Grid, wanted: Tensor | slice = slice(None)) -> Tensor:  # (N, D) -> (wanted, D)
+        qkv = self.qkv(x).index_select(0, grid.tokens).view(*grid.mask.shape, 3, self.heads, -1)
+        q, k, v = (part.transpose(1, 2) for part in qkv.unbind(2))  # each (G, H, T, D / H)
+        visible = grid.mask[:, None, None, :]  # (G, 1, 1, T): no token may look at padding
+        if self.fused:
+            mixed = F.scaled_dot_product_attention(q, k, v, visible)
+        else:
+            scores = q @ k.transpose(2, 3) / math.sqrt(q.shape[3])  # (G, H, T, T), scaled lest the softmax saturate
+            scores = scores.masked_fill(~visible, -math.inf)  # -1e9 would overflow in float16
+            attention = scores.softmax(3)  # each token's row sums to 1
+            mixed = attention @ v  # (G, H, T, D / H)
+        joined = mixed.transpose(1, 2).reshape(-1, x.shape[1])  # (G * T, D): the heads side by side
+        return self.out(joined.index_select(0, grid.slots[wanted]))
+
+
+class EncoderLayer(nn.Module):
+    """Attention passes information between words; the feed-forward network then works on each word alone."""
+
+    def __init__(self, config: Any) -> None:
+        super().__init__()
+        width, self.pre_norm = config.width, config.pre_norm
+        self.attention = MultiHeadAttention(width, config.heads)
+        self.expand, self.contract = nn.Linear(width, config.feed_forward), nn.Linear(config.feed_forward, width)
+        # Pre-norm's large epsilon leaves small vectors small, so that a word that says little stays quiet.
+        self.norm1, self.norm2 = (nn.LayerNorm(width, eps=0.1 if self.pre_norm else 1e-5) for _ in range(2))
+        self.dropout = nn.Dropout(config.dropout)
+        if self.pre_norm:  # the layer starts by changing nothing, and learns only what the words alone miss
+            for weight in (*self.attention.out.parameters(), *self.contract.parameters()):
+                nn.init.zeros_(weight)
+
+    def feed_forward(self, x: Tensor) -> Tensor:
+        return self.contract(F.relu(self.expand(x)))
+
+    def forward(self, x: Tensor, grid: Grid) -> Tensor:  # (N, D) -> (N, D)
+        if self.pre_norm:
+            x = x + self.dropout(self.attention(self.norm1(x), grid))
+            return x + self.dropout(self.feed_forward(self.norm2(x)))
+        x = self.norm1(x + self.dropout(self.attention(x, grid)))
+        return self.norm2(x + self.dropout(self.feed_forward(x)))
+
+
+class TransformerClassifier(nn.Module):
+    def __init__(self, config: Any, pieces: int, classes: int) -> None:
+        super().__init__()
+        self.width = width = config.width
+        self.table = nn.EmbeddingBag(pieces, width, mode="sum", sparse=config.table_lr > 0)
+        if config.tf_idf:  # near zero, so that a piece seen once or twice adds no noise of its own
+            nn.init.normal_(self.table.weight, std=0.01)
+        self.positions = PositionalEncoding(width, scale=0.1 if config.tf_idf else 1.0)
+        self.layers = nn.ModuleList(EncoderLayer(config) for _ in range(config.layers))
+        self.head = nn.Sequential()
+        for _ in range(config.head_layers - 1):
+            self.head.extend([nn.Linear(width, width), nn.ReLU(), nn.Dropout(config.dropout)])
+        self.head.append(nn.Linear(width, classes))
+
+    def embed(self, ids: Tensor, weights: Tensor, offsets: Tensor) -> Tensor:
+        return self.table(ids, offsets, weights)  # (N, D): each word is the weighted sum of its pieces
+
+    def classify(self, x: Tensor, text_of_word: Tensor, lengths: Tensor, mask: Tensor) -> Tensor:
+        grid = Grid.of(mask)
+        x = x + self.positions(grid)
+        for layer in self.layers:
+            x = layer(x, grid)
+        total = x.new_zeros(lengths.shape[0], self.width).index_add(0, text_of_word, x)  # (B, D), of real words only
+        return self.head(total / lengths[:, None])  # (B, C)
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return self.classify(self.embed(*inputs[:3]), *inputs[3:])
+
+
+# 5. Training
+
+
+def adamw(network: nn.Module, lr: float, weight_decay: float, leave_out: Tensor | None = None) -> torch.optim.AdamW:
+    """Decay pulls matrices towards zero. Biases and LayerNorm only set a level, and have no reason to be small."""
+    trained = [weight for weight in network.parameters() if weight.requires_grad and weight is not leave_out]
+    matrices = {"params": [weight for weight in trained if weight.ndim > 1], "weight_decay": weight_decay}
+    vectors = {"params": [weight for weight in trained if weight.ndim == 1], "weight_decay": 0.0}
+    return torch.optim.AdamW([matrices, vectors], lr, fused=True)
+
+
+class RowAdagrad(torch.optim.Optimizer):
+    """Moves only the rows that a batch used, each by less the more it has moved before. Rare pieces learn at once."""
+
+    def __init__(self, table: Tensor, lr: float) -> None:
+        super().__init__([table], {"lr": lr})
+        self.state[table]["squares"] = table.new_zeros(len(table))
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        (table,), lr = self.param_groups[0]["params"], self.param_groups[0]["lr"]
+        gradient, squares = table.grad.coalesce(), self.state[table]["squares"]
+        rows, values = gradient.indices()[0], gradient.values()
+        squares.index_add_(0, rows, values.square().mean(1))
+        table.index_add_(0, rows, values * (-lr / (squares[rows].sqrt() + 1e-8))[:, None])
+
+
+def warm_up_and_decay(step: int, total: int, warmup: float, schedule: str = "linear", epoch: int = 0) -> float:
+    """The share of the peak rate to use at a step, counted from 1. Early gradients are wild, so it starts low."""
+    peak = max(1, round(warmup * total))
+    if step < peak:
+        return step / peak
+    if schedule == "step":
+        return 0.1 ** (epoch // 5)
+    return math.sqrt(peak / step) if schedule == "inverse-sqrt" else (total + 1 - step) / (total + 1 - peak)
+
+
+class Stepper:
+    """Turns gradients into new weights. In float16 small gradients would round to zero, so the scaler multiplies
+    the loss before the backward pass and divides the gradients after it. In other precisions it does nothing."""
+
+    def __init__(self, optimizers: list[torch.optim.Optimizer], clip: float, hardware: Hardware) -> None:
+        self.optimizers, self.clip = optimizers, clip
+        self.scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
+
+    def backward(self, loss: Tensor) -> None:
+        self.scaler.scale(loss).backward()  # adds to the gradients so far, which is all that accumulation needs
+
+    def step(self, rate: float) -> None:
+        for optimizer in self.optimizers:
+            self.scaler.unscale_(optimizer)
+        if self.clip:  # Adagrad bounds its own steps
+            weights = [weight for group in self.optimizers[0].param_groups for weight in group["params"]]
+            nn.utils.clip_grad_norm_(weights, self.clip)
+        for optimizer in self.optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = rate * optimizer.defaults["lr"]
+            self.scaler.step(optimizer)  # skipped if float16 overflowed
+            optimizer.zero_grad()
+        self.scaler.update()
+
+
+def fit_to_data(config: Config, texts: list[str], classes: int) -> Any:
+    """Fill in the settings that were left open, from the number of texts, their lengths and the number of classes."""
+    characters = sum(map(len, texts))
+    batch_size = config.batch_size or min(max(16, 2 ** round(math.log2(len(texts)) / 2 - 0.5)), 256)
+    return replace(
+        config,
+        max_len=config.max_len or min(max(2048, *map(len, texts)), 8192),
+        min_freq=config.min_freq or (1 if characters < 500_000 else 2),
+        width=config.width or (64 if classes <= 32 else 128),
+        batch_size=batch_size,
+        epochs=config.epochs or min(max(5, round(1000 * batch_size / len(texts))), 40),
+    )
+
+
+def loss_and_logits(network: TransformerClassifier, batch: Batch, config: Any) -> tuple[Tensor, Tensor]:
+    """Train on each text at its hardest: push every word's vector in the direction that raises the loss most."""
+    inputs, labels = batch
+    x = network.embed(*inputs[:3])
+    if config.adversarial:
+        probe = x.detach().requires_grad_()
+        loss = F.cross_entropy(network.classify(probe, *inputs[3:]), labels, reduction="sum")
+        x = x + config.adversarial * F.normalize(torch.autograd.grad(loss, probe)[0], dim=1)
+    logits = network.classify(x, *inputs[3:])
+    return F.cross_entropy(logits, labels, label_smoothing=config.label_smoothing), logits
+
+
+def prepare(run: Run, config: Any) -> TextClassificationDataset:
+    """Segment the training texts, once, and build the vocabulary from them alone."""
+    texts = [list(map(sys.intern, tokenize(text, config.max_len))) for text in run.texts]  # one copy of each word
+    run.note_cut(sum(len(words) > config.max_len for words in texts), config.max_len, "words")
+    return TextClassificationDataset(texts, run.targets, Vocabulary.build(texts, config))
+
+
+def train(config: Config) -> Model:
+    run = Run(config, kind="transformer")
+    settings = fit_to_data(run.config, run.texts, len(run.label_ids))
+    dataset = prepare(run, settings)
+    network = TransformerClassifier(settings, len(dataset.vocabulary.ids), len(run.label_ids))
+    hardware = run.begin(settings, dataset.vocabulary, network).hardware
+    table = network.table.weight if settings.table_lr else None
+    optimizers: list[torch.optim.Optimizer] = [adamw(network, settings.lr, settings.weight_decay, leave_out=table)]
+    if table is not None:
+        optimizers.append(RowAdagrad(table, settings.table_lr))
+    stepper = Stepper(optimizers, settings.clip, hardware)
+    every = math.ceil(len(dataset) / settings.accumulate) * math.ceil(settings.epochs / 20)  # whole epochs
+    for batches in run.steps(dataset, stepper, settings.epochs, settings.accumulate):
+        rows = sum(len(labels) for _, labels in batches)
+        for inputs, labels in batches:
+            with hardware.autocast():
+                loss, logits = loss_and_logits(network, (inputs, labels), settings)
+            stepper.backward(loss * len(labels) / rows)  # every row counts alike, whatever the size of its batch
+            run.record(loss, logits, labels)
+        stepper.step(warm_up_and_decay(run.step, run.total, settings.warmup, settings.schedule, run.epoch))
+        if run.due(every) and not run.validate(patience=settings.patience * every):
+            break
+    return run.finish()
+
+
+def restore(config: dict[str, Any], saved: dict[str, Any], labels: list[str]) -> tuple[Vocabulary, nn.Module]:
+    """The vocabulary and an empty network for a saved model."""
+    settings = Config(**config)
+    vocabulary = Vocabulary(saved["pieces"].split("\n"), saved["idf"].numpy().copy(), settings)
+    return vocabulary, TransformerClassifier(settings, len(vocabulary.ids), len(labels))
+
+
+def main() -> None:
+    commands.main(Config, train)
+
+
+if __name__ == "__main__":
+    main()

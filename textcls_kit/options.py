@@ -1,0 +1,137 @@
+"""Settings as dataclasses: each field is a checked value, a command-line flag and, by its comment, a line of --help."""
+
+import argparse
+import inspect
+import math
+import os
+import re
+from dataclasses import MISSING, dataclass, fields
+from types import NoneType, UnionType
+from typing import Annotated, Any, ClassVar, Literal, Self, Union, get_args, get_origin, get_type_hints
+
+from textcls_kit.columns import Columns
+from textcls_kit.messages import UserError
+
+Whole = Annotated[int, "a whole number, 0 or more", lambda x: 0 <= x < 2**63]
+Count = Annotated[int, "a whole number, 1 or more", lambda x: 1 <= x < 2**63]
+Share = Annotated[float, "at least 0 and below 1", lambda x: 0 <= x < 1]
+Amount = Annotated[float, "a number, 0 or more", lambda x: 0 <= x < math.inf]
+Rate = Annotated[float, "a number above 0", lambda x: 0 < x < math.inf]
+
+
+@dataclass(kw_only=True)
+class Settings:
+    """Checks its values, and remembers in `given` which ones the user chose."""
+
+    POSITIONAL: ClassVar[tuple[str, ...]] = ()  # fields that the command line takes without a flag
+    given: ClassVar[set[str]]
+
+    def __new__(cls, **values: Any) -> Self:
+        settings = super().__new__(cls)
+        vars(settings)["given"] = set(values)
+        return settings
+
+    def __post_init__(self) -> None:
+        for name, hint in _hints(type(self)).items():
+            setattr(self, name, _checked(name, getattr(self, name), hint))
+
+
+@dataclass(kw_only=True)
+class ColumnOptions(Settings):
+    text_column: list[str] | None = None  # name or number of the text column; several are joined
+    label_column: str | None = None  # name or number of the label column
+    sheet: str | None = None  # name or number of the sheet in an .xlsx file
+
+    @property
+    def columns(self) -> Columns:
+        return Columns(self.text_column or (), self.label_column, self.sheet)
+
+
+@dataclass(kw_only=True)
+class HardwareOptions(Settings):
+    device: str = "auto"  # cpu, cuda, cuda:N or mps; auto takes CUDA when present, else the CPU
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"  # auto takes the fastest here
+
+
+@dataclass(kw_only=True)
+class RunOptions(ColumnOptions, HardwareOptions):
+    """What every training run needs. An approach adds its own fields, and its `CLASSIC` values for them."""
+
+    CLASSIC: ClassVar[dict[str, Any]] = {}
+    TO_SHORTEN: ClassVar[str] = "fewer --epochs, a lower --max-len, or a GPU"
+
+    data: str = "split_csv"  # a folder with train, val and test files, a folder per class, or one file
+    out: str | None = None  # the run folder (default: a new one under runs/)
+    seed: Whole = 0  # the same seed gives the same model
+    resume: bool = False  # go on from the last checkpoint in --out
+    overwrite: bool = False  # replace the model in --out, once the new one is finished
+    preset: Literal["default", "classic"] = "default"  # classic is the textbook recipe; other flags override it
+    keep_best: Literal["accuracy", "loss"] = "accuracy"  # the validation figure that picks the model to keep
+
+    def __post_init__(self) -> None:
+        if self.preset == "classic":
+            vars(self).update({name: value for name, value in self.CLASSIC.items() if name not in self.given})
+        super().__post_init__()
+        require(not (self.resume and self.overwrite), "give --resume or --overwrite, not both")
+        require(bool(self.out) or not (self.resume or self.overwrite), "--resume and --overwrite need --out")
+
+
+def require(condition: bool, message: str) -> None:
+    if not condition:
+        raise UserError(message)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def add_flags(parser: argparse.ArgumentParser, settings: type[Settings]) -> None:
+    """Give the parser a flag per field. A flag that is not typed is absent from the parsed arguments."""
+    source = "".join(inspect.getsource(base) for base in reversed(settings.__mro__[:-1]))
+    comments = dict(re.findall(r"^    (\w+): .*?  # (.*)$", source, re.MULTILINE))
+    defaults = {field.name: field.default for field in fields(settings)}
+    for name, hint in _hints(settings).items():
+        kind, default, text = _without_none(hint), defaults[name], comments[name].replace("%", "%%")
+        how: dict[str, Any]
+        if kind is bool:
+            how = {"action": argparse.BooleanOptionalAction if default else "store_true"}
+        elif get_origin(kind) is Literal:
+            how = {"choices": get_args(kind)}
+        elif get_origin(kind) is list:
+            how = {"nargs": "+", "action": "extend", "metavar": "NAME"}
+        elif get_origin(kind) is Annotated:
+            how = {"type": get_args(kind)[0], "metavar": "N" if get_args(kind)[0] is int else "X"}
+        else:
+            how = {}
+        if default not in (None, MISSING) and kind is not bool:
+            text += f" (default: {default})"
+        if name in settings.POSITIONAL:
+            parser.add_argument(name, nargs="*" if get_origin(kind) is list else None, metavar=name.upper(), help=text)
+        else:
+            parser.add_argument(flag(name), default=argparse.SUPPRESS, required=default is MISSING, help=text, **how)
+
+
+def _hints(settings: type[Settings]) -> dict[str, Any]:
+    hints = get_type_hints(settings, include_extras=True)
+    return {field.name: hints[field.name] for field in fields(settings)}
+
+
+def _without_none(hint: Any) -> Any:
+    return get_args(hint)[0] if get_origin(hint) in (Union, UnionType) else hint
+
+
+def _checked(name: str, value: Any, hint: Any) -> Any:
+    """Return the value as plain data, which a model file can hold, or refuse it."""
+    if value is None and NoneType in get_args(hint):
+        return None
+    kind = _without_none(hint)
+    if get_origin(kind) is Annotated:
+        number, wanted, allowed = get_args(kind)
+        fits = hasattr(value, "__index__" if number is int else "__float__") and allowed(value)
+        require(fits, f"{flag(name)} must be {wanted}, not {value!r}")
+        return number(value)
+    if get_origin(kind) is Literal:
+        require(value in get_args(kind), f"{flag(name)} must be one of {', '.join(get_args(kind))}, not {value!r}")
+    if get_origin(kind) is list:
+        return [str(item) for item in ([value] if isinstance(value, str | int) else value)]
+    return kind(os.fspath(value) if isinstance(value, os.PathLike) else value) if kind in (str, bool) else value
