@@ -24,10 +24,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from textcls import Grid, MultiHeadAttention, Stepper, adamw, head_and_tail, shorten, warm_up_and_decay
+from textcls import Grid, MultiHeadAttention, Stepper, adamw, warm_up_and_decay
 from textcls_kit import commands, hub
+from textcls_kit.lengths import group_by_length, head_and_tail, shorten
 from textcls_kit.messages import UserError
-from textcls_kit.model import Model, group_by_length
+from textcls_kit.model import Model
 from textcls_kit.options import Amount, Count, Rate, RunOptions, Share, Whole, require
 from textcls_kit.run import Batch, Run
 from textcls_kit.storage import load as load

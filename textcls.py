@@ -20,7 +20,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -30,6 +30,7 @@ from torch import Tensor, nn
 
 from textcls_kit import commands
 from textcls_kit.hardware import Hardware
+from textcls_kit.lengths import head_and_tail, shorten
 from textcls_kit.model import Model
 from textcls_kit.options import Amount, Count, Rate, RunOptions, Share, Whole, require
 from textcls_kit.run import Batch, Run
@@ -42,25 +43,28 @@ class Config(RunOptions):
     """Train a small Transformer to classify Chinese text."""
 
     max_len: Count | None = None  # words a text (default: enough for the longest, from 2,048 to 8,192)
-    min_freq: Count | None = None  # texts that a piece must occur in (default: 1, or 2 for large data)
+    min_freq: Count = 1  # times that a piece must occur in the training texts
+    max_pieces: Count | None = None  # keep this many of the commonest pieces (default: what fits in some 40 MB)
     subwords: bool = True  # a word's vector also draws on its characters and their bigrams
-    tf_idf: bool = True  # rare pieces weigh more, and repeats less
-    width: Count | None = None  # size of a word's vector (default: 64, or 128 for over 32 classes)
+    tf_idf: bool = True  # weigh pieces: more if rare, telling or early in the text, less if repeated
+    width: Count | None = None  # size of a word's vector (default: 32 to 128, by the number of classes)
     layers: Whole = 1  # encoder layers
     heads: Count = 2  # attention heads a layer
-    feed_forward: Count = 128  # width inside a layer's feed-forward network
-    window: Count = 64  # words attend within windows of this many, so the cost of a long text is linear
+    feed_forward: Count = 64  # width inside a layer's feed-forward network
+    window: Count = 32  # words attend within windows of this many, so the cost of a long text is linear
     pre_norm: bool = True  # normalise before each branch, not after it
     head_layers: Count = 1  # linear layers after the pooling
     dropout: Share = 0.0  # share of activations zeroed in training
-    piece_dropout: Share = 0.5  # share of pieces hidden in training
-    adversarial: Amount = 0.5  # how far training pushes each word's vector the wrong way
+    piece_dropout: Share = 0.3  # share of pieces hidden in training
+    layer_drop: Share | None = None  # share of batches that skip the encoder (default: 0.5, or 0.8 for long texts)
+    adversarial: Amount = 1.0  # how far training pushes each word's vector the wrong way, by its end
+    balance: Amount = 0.3  # from 0 to 1, how far to offset the head start of large classes
     label_smoothing: Share = 0.1  # probability that the targets spread over all classes
     epochs: Count | None = None  # passes over the training rows (default: fewer, the more rows there are)
     batch_size: Count | None = None  # rows a batch (default: 16 to 256, by the number of rows)
     accumulate: Count = 1  # batches an optimiser step
     lr: Rate = 1e-3  # peak learning rate
-    table_lr: Amount = 0.05  # peak rate of the piece vectors, which Adagrad trains; at 0 Adam does, at --lr
+    table_lr: Amount = 0.15  # peak rate of the piece vectors, which Adagrad trains; at 0 Adam does, at --lr
     schedule: Literal["linear", "step", "inverse-sqrt"] = "linear"  # how the rate falls after the warm-up
     warmup: Share = 0.05  # share of the steps over which the rate rises
     weight_decay: Amount = 0.01  # on matrices, not on biases or LayerNorm
@@ -70,11 +74,12 @@ class Config(RunOptions):
     CLASSIC = {"subwords": False, "tf_idf": False, "min_freq": 10, "max_len": 100, "window": 100, "width": 256}
     CLASSIC |= {"heads": 8, "layers": 3, "pre_norm": False, "feed_forward": 512, "dropout": 0.1, "head_layers": 2}
     CLASSIC |= {"lr": 1e-4, "table_lr": 0, "schedule": "step", "warmup": 0, "epochs": 20, "batch_size": 32}
-    CLASSIC |= {"piece_dropout": 0, "adversarial": 0, "label_smoothing": 0, "weight_decay": 0, "clip": 0}
+    CLASSIC |= {"piece_dropout": 0, "adversarial": 0, "balance": 0, "label_smoothing": 0}
+    CLASSIC |= {"layer_drop": 0, "weight_decay": 0, "clip": 0, "patience": 20}
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require((self.width or 64) % self.heads == 0, f"--heads must divide --width, which is {self.width or 64}")
+        require((self.width or 32) % self.heads == 0, f"--heads must divide --width, which is {self.width or 32}")
 
 
 # 1. Text
@@ -99,16 +104,6 @@ def clean_char(char: str) -> str:
 def clean_text(text: str) -> str:
     """One spelling for what people type in many ways. Training and prediction both start here."""
     return " ".join(GARBAGE.sub("", "".join(map(clean_char, text))).split())
-
-
-def head_and_tail(items: Any, limit: int) -> Any:
-    """Cut the middle out of a string or list that is too long: a text often begins and ends with its point."""
-    return items if len(items) <= limit else items[: limit - limit // 2] + items[len(items) - limit // 2 :]
-
-
-def shorten(text: str, characters: int) -> str:
-    """A rough first cut, so that no time goes into the part of a huge text that the model will never see."""
-    return text if len(text) <= characters else head_and_tail(" ".join(text.split()), characters)
 
 
 def tokenize(text: str, max_len: int) -> list[str]:
@@ -145,19 +140,32 @@ class Vocabulary:
 
     batch_tokens = 8192
 
-    def __init__(self, known: list[str], idf: np.ndarray, config: Any) -> None:
-        self.ids, self.idf, self.config = dict(zip(known, range(len(known)), strict=True)), idf, config
+    def __init__(self, known: list[str], config: Any) -> None:
+        self.ids, self.config = dict(zip(known, range(len(known)), strict=True)), config
+        self.weights = np.ones(len(known), np.float32)  # how much each piece counts in its word
+        self.weights[PAD] = 0
 
     @classmethod
     def build(cls, texts: list[list[str]], config: Any) -> Self:
-        counts: Counter[str] = Counter()
-        for words in texts:
-            found = pieces(words, config.subwords)
-            counts.update(dict.fromkeys(found).keys() if config.tf_idf else found)
+        counts = Counter(chain.from_iterable(pieces(words, config.subwords) for words in texts))
         del counts["<pad>"]
-        known = [piece for piece, count in counts.most_common() if count >= config.min_freq]
-        idf = [1 + math.log((1 + len(texts)) / (1 + counts[piece])) for piece in known]  # inverse document frequency
-        return cls(["<pad>", "<unk>", *known], np.array([0, 0, *idf], np.float32), config)
+        common = counts.most_common()[: config.max_pieces]
+        return cls(["<pad>", "<unk>", *(piece for piece, count in common if count >= config.min_freq)], config)
+
+    def learn_weights(self, texts: list[np.ndarray], labels: np.ndarray) -> None:
+        """A piece counts for more the fewer texts hold it (IDF), and the more those lean towards certain classes."""
+        distinct = [np.unique(text) for text in texts]
+        holders = np.bincount(np.concatenate(distinct), minlength=len(self.ids))  # texts that hold each piece
+        lean = np.zeros(len(self.ids))  # KL divergence: the classes of those texts, against the classes of all texts
+        for label in np.unique(labels):
+            rows = np.flatnonzero(labels == label)
+            inside = np.bincount(np.concatenate([distinct[row] for row in rows]), minlength=len(self.ids))
+            usual = len(rows) / len(texts)
+            share = (inside + 3 * usual) / (holders + 3)  # three imagined average texts: one sighting proves little
+            lean += share * np.log(share / usual)
+        idf = 1 + np.log((1 + len(texts)) / (1 + holders))
+        self.weights[UNK + 1 :] = (idf * np.maximum(lean, 1e-4) ** 0.4)[UNK + 1 :]
+        self.weights[UNK] = 0
 
     def number(self, words: list[str]) -> np.ndarray:
         """Piece ids, a row of three for each character or, without subwords, a row of one for each word."""
@@ -174,26 +182,27 @@ class Vocabulary:
         starts = table[:, 0] != PAD  # the rows where a word begins
         text_of_word = np.repeat(np.arange(len(texts)), [len(text) for text in texts])[starts]  # (N,)
         ids, word = table.ravel(), np.repeat(starts.cumsum() - 1, table.shape[1])
-        keep = self.idf[ids] > 0 if self.config.tf_idf else ids != PAD
+        keep = self.weights[ids] > 0
         if dropout:  # the model must not lean on any one piece: the next text may lack it
             keep &= rng.random(len(ids)) >= dropout
         ids, word = ids[keep].astype(np.int64), word[keep]  # (P,)
         lengths = np.bincount(text_of_word)  # (B,) words in each text
-        weights = self.weigh(ids, text_of_word[word], lengths) if self.config.tf_idf else np.ones(len(ids))
+        weights = self.weigh(ids, word, text_of_word[word], lengths) if self.config.tf_idf else self.weights[ids]
         offsets = np.searchsorted(word, np.arange(len(text_of_word)))  # (N,) where each word's pieces begin
         inputs = ids, weights.astype(np.float32), offsets, text_of_word, lengths, windows(lengths, self.config.window)
         return tuple(map(torch.from_numpy, inputs))
 
-    def weigh(self, ids: np.ndarray, text: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """Weights under which the mean over a text's words is its TF-IDF vector, of length 1, times the table."""
-        _, which, counts = np.unique(text * len(self.idf) + ids, return_inverse=True, return_counts=True)
+    def weigh(self, ids: np.ndarray, word: np.ndarray, text: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """Each piece's weight in its text, scaled so that short and long texts pool to vectors of like size."""
+        _, which, counts = np.unique(text * len(self.ids) + ids, return_inverse=True, return_counts=True)
         repeats = counts[which]  # (P,) how often each piece occurs in its text
-        weights = self.idf[ids] * (1 + np.log(repeats)) / repeats
+        position = word - (lengths.cumsum() - lengths)[text]
+        weights = self.weights[ids] * (1 + np.log(repeats)) / repeats * (8.0 + position) ** -0.25
         norms = np.sqrt(np.bincount(text, weights**2 * repeats, len(lengths)))
         return weights * lengths[text] / norms[text]
 
     def state(self) -> dict[str, Any]:
-        return {"pieces": "\n".join(self.ids), "idf": torch.from_numpy(self.idf)}
+        return {"pieces": "\n".join(self.ids), "weights": torch.from_numpy(self.weights)}
 
 
 # 3. Batches
@@ -318,7 +327,7 @@ class TransformerClassifier(nn.Module):
         self.table = nn.EmbeddingBag(pieces, width, mode="sum", sparse=config.table_lr > 0)
         if config.tf_idf:  # near zero, so that a piece seen once or twice adds no noise of its own
             nn.init.normal_(self.table.weight, std=0.01)
-        self.positions = PositionalEncoding(width, scale=0.1 if config.tf_idf else 1.0)
+        self.positions = PositionalEncoding(width, scale=0.3 if config.tf_idf else 1.0)
         self.layers = nn.ModuleList(EncoderLayer(config) for _ in range(config.layers))
         self.head = nn.Sequential()
         for _ in range(config.head_layers - 1):
@@ -328,10 +337,10 @@ class TransformerClassifier(nn.Module):
     def embed(self, ids: Tensor, weights: Tensor, offsets: Tensor) -> Tensor:
         return self.table(ids, offsets, weights)  # (N, D): each word is the weighted sum of its pieces
 
-    def classify(self, x: Tensor, text_of_word: Tensor, lengths: Tensor, mask: Tensor) -> Tensor:
+    def classify(self, x: Tensor, text_of_word: Tensor, lengths: Tensor, mask: Tensor, skip: bool = False) -> Tensor:
         grid = Grid.of(mask)
         x = x + self.positions(grid)
-        for layer in self.layers:
+        for layer in [] if skip else self.layers:
             x = layer(x, grid)
         total = x.new_zeros(lengths.shape[0], self.width).index_add(0, text_of_word, x)  # (B, D), of real words only
         return self.head(total / lengths[:, None])  # (B, C)
@@ -364,7 +373,7 @@ class RowAdagrad(torch.optim.Optimizer):
         gradient, squares = table.grad.coalesce(), self.state[table]["squares"]
         rows, values = gradient.indices()[0], gradient.values()
         squares.index_add_(0, rows, values.square().mean(1))
-        table.index_add_(0, rows, values * (-lr / (squares[rows].sqrt() + 1e-8))[:, None])
+        table.index_add_(0, rows, values * (-lr / (squares[rows].sqrt() + 3e-4))[:, None])
 
 
 def warm_up_and_decay(step: int, total: int, warmup: float, schedule: str = "linear", epoch: int = 0) -> float:
@@ -404,35 +413,40 @@ class Stepper:
 
 def fit_to_data(config: Config, texts: list[str], classes: int) -> Any:
     """Fill in the settings that were left open, from the number of texts, their lengths and the number of classes."""
-    characters = sum(map(len, texts))
-    batch_size = config.batch_size or min(max(16, 2 ** round(math.log2(len(texts)) / 2 - 0.5)), 256)
+    lengths = [len(text) for text in texts]
+    width = config.width or (32 if classes <= 16 else 64 if classes <= 48 else 128)
+    batch_size = config.batch_size or min(max(16, 2 ** round(math.log2(len(texts)) / 2 - 0.6)), 256)
     return replace(
         config,
-        max_len=config.max_len or min(max(2048, *map(len, texts)), 8192),
-        min_freq=config.min_freq or (1 if characters < 500_000 else 2),
-        width=config.width or (64 if classes <= 32 else 128),
+        max_len=config.max_len or min(max(2048, *lengths), 8192),
+        max_pieces=config.max_pieces or max(10_000_000 // width, len(texts)),
+        width=width,
+        layer_drop=(0.8 if np.mean(lengths) > 100 else 0.5) if config.layer_drop is None else config.layer_drop,
         batch_size=batch_size,
-        epochs=config.epochs or min(max(5, round(1000 * batch_size / len(texts))), 40),
+        epochs=config.epochs or min(max(5, round(800 * batch_size / len(texts))), 40),
     )
 
 
-def loss_and_logits(network: TransformerClassifier, batch: Batch, config: Any) -> tuple[Tensor, Tensor]:
-    """Train on each text at its hardest: push every word's vector in the direction that raises the loss most."""
+def hardest_logits(network: TransformerClassifier, batch: Batch, push: float, layer_drop: float) -> Tensor:
+    """Score each text at its hardest: with every word's vector pushed in the direction that raises the loss most."""
     inputs, labels = batch
+    skip = float(torch.rand(())) < layer_drop  # the words must do well alone, so the encoder only corrects them
     x = network.embed(*inputs[:3])
-    if config.adversarial:
+    if push:
         probe = x.detach().requires_grad_()
-        loss = F.cross_entropy(network.classify(probe, *inputs[3:]), labels, reduction="sum")
-        x = x + config.adversarial * F.normalize(torch.autograd.grad(loss, probe)[0], dim=1)
-    logits = network.classify(x, *inputs[3:])
-    return F.cross_entropy(logits, labels, label_smoothing=config.label_smoothing), logits
+        loss = F.cross_entropy(network.classify(probe, *inputs[3:], skip), labels, reduction="sum")
+        x = x + push * F.normalize(torch.autograd.grad(loss, probe)[0], dim=1)
+    return network.classify(x, *inputs[3:], skip)
 
 
 def prepare(run: Run, config: Any) -> TextClassificationDataset:
     """Segment the training texts, once, and build the vocabulary from them alone."""
     texts = [list(map(sys.intern, tokenize(text, config.max_len))) for text in run.texts]  # one copy of each word
     run.note_cut(sum(len(words) > config.max_len for words in texts), config.max_len, "words")
-    return TextClassificationDataset(texts, run.targets, Vocabulary.build(texts, config))
+    dataset = TextClassificationDataset(texts, run.targets, Vocabulary.build(texts, config))
+    if config.tf_idf:
+        dataset.vocabulary.learn_weights(dataset.texts, run.targets.numpy())
+    return dataset
 
 
 def train(config: Config) -> Model:
@@ -446,12 +460,16 @@ def train(config: Config) -> Model:
     if table is not None:
         optimizers.append(RowAdagrad(table, settings.table_lr))
     stepper = Stepper(optimizers, settings.clip, hardware)
+    # Given the classes' sizes for free in training, the network need not learn to favour the large ones.
+    head_start = settings.balance * run.targets.bincount().log().to(hardware.device)
     every = math.ceil(len(dataset) / settings.accumulate) * math.ceil(settings.epochs / 20)  # whole epochs
     for batches in run.steps(dataset, stepper, settings.epochs, settings.accumulate):
         rows = sum(len(labels) for _, labels in batches)
+        push = settings.adversarial * run.step / run.total  # at full strength from the start, it drowns faint clues
         for inputs, labels in batches:
             with hardware.autocast():
-                loss, logits = loss_and_logits(network, (inputs, labels), settings)
+                logits = hardest_logits(network, (inputs, labels), push, settings.layer_drop)
+                loss = F.cross_entropy(logits + head_start, labels, label_smoothing=settings.label_smoothing)
             stepper.backward(loss * len(labels) / rows)  # every row counts alike, whatever the size of its batch
             run.record(loss, logits, labels)
         stepper.step(warm_up_and_decay(run.step, run.total, settings.warmup, settings.schedule, run.epoch))
@@ -463,7 +481,8 @@ def train(config: Config) -> Model:
 def restore(config: dict[str, Any], saved: dict[str, Any], labels: list[str]) -> tuple[Vocabulary, nn.Module]:
     """The vocabulary and an empty network for a saved model."""
     settings = Config(**config)
-    vocabulary = Vocabulary(saved["pieces"].split("\n"), saved["idf"].numpy().copy(), settings)
+    vocabulary = Vocabulary(saved["pieces"].split("\n"), settings)
+    vocabulary.weights[:] = saved["weights"].numpy()
     return vocabulary, TransformerClassifier(settings, len(vocabulary.ids), len(labels))
 
 

@@ -1,6 +1,6 @@
 """A trained classifier of either kind: what it needs from an approach, and how it labels texts."""
 
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from textcls_kit.hardware import Hardware
+from textcls_kit.lengths import group_by_length
 from textcls_kit.messages import UserError
 
 CHUNK_TEXTS = 4096  # texts encoded at a time: enough to sort into even batches, few enough to bound memory
@@ -62,16 +63,6 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<{self.kind} model with {len(self.labels)} labels, on {self.hardware}>"
-
-
-def group_by_length(lengths: list[int], tokens: int) -> Iterator[list[int]]:
-    """Row numbers, longest texts first, so that each batch can reuse the memory of the one before."""
-    order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
-    start = 0
-    while start < len(order):
-        size = max(1, tokens // lengths[order[start]])
-        yield order[start : start + size]
-        start += size
 
 
 def _checked(texts: Iterable[str]) -> list[str]:

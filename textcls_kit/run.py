@@ -97,9 +97,9 @@ class Run:
         self.total = epochs * per_epoch
         note(f"training on {self.model.hardware}: {epochs:,} epochs of {per_epoch:,} steps")
         self.model.network.train()
-        first, began = self.step, time.perf_counter()
-        quiet = {} if sys.stderr.isatty() else {"mininterval": 10, "maxinterval": 60}  # spare a log file
-        with tqdm(total=self.total, initial=first, unit="step", leave=False, smoothing=0.05, **quiet) as self.bar:
+        first = self.first_step = self.step
+        self.began = time.perf_counter()
+        with tqdm(total=self.total, initial=first, unit="step", leave=False, smoothing=0.05, disable=None) as self.bar:
             for epoch in range(first // per_epoch, epochs):
                 self.epoch = batches.epoch = epoch
                 remaining = itertools.islice(batches, self.step % per_epoch * accumulate, None)
@@ -110,7 +110,7 @@ class Run:
                     if self.step % 50 == 0:  # not at each step: reading a number makes the CPU wait for the GPU
                         self._require_finite(float(self.tally[0]))
                     if self.step == first + 5:
-                        self._forecast((time.perf_counter() - began) / 5 * (self.total - self.step))
+                        self._forecast()
 
     def record(self, loss: Tensor, logits: Tensor, labels: Tensor) -> None:
         """Count a training batch, whose mean loss this is, towards the next validation line."""
@@ -136,7 +136,9 @@ class Run:
             self.best_weights = _snapshot(self.model.network, self.best_weights)
         note(
             "step {step:>6}  train loss {train_loss:.4f} acc {train_accuracy:>7.2%}  val loss {val_loss:.4f} "
-            "acc {val_accuracy:>7.2%}  {seconds:>6.1f}s{mark}".format(**now, mark="  * best" * now["best"])
+            "acc {val_accuracy:>7.2%}  {seconds:>6.1f}s, {left} left{mark}".format(
+                **now, left=tqdm.format_interval(self._seconds_left()), mark="  * best" * now["best"]
+            )
         )
         if self.step == self.total:
             return True
@@ -191,7 +193,11 @@ class Run:
             advice = "Try a lower --lr, or --precision float32."
             raise UserError(f"the loss is no longer a finite number at step {self.step:,}. {advice}")
 
-    def _forecast(self, seconds: float) -> None:
+    def _seconds_left(self) -> float:
+        return (time.perf_counter() - self.began) / (self.step - self.first_step) * (self.total - self.step)
+
+    def _forecast(self) -> None:
+        seconds = self._seconds_left()
         if seconds > LONG_RUN_SECONDS and self.model.hardware.device.type == "cpu":
             note(f"This will take about {seconds / 60:,.0f} minutes. To shorten it: {self.config.TO_SHORTEN}.")
 

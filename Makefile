@@ -1,0 +1,24 @@
+PYTHON ?= python3
+BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+
+.PHONY: run test lint
+
+run: .venv/run-ready
+	$(BIN)/python textcls.py --data split_csv
+
+test: .venv/test-ready
+	$(BIN)/python -m pytest
+
+lint: .venv/test-ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+.venv/run-ready: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install torch==2.13.0 -e .
+	touch $@
+
+.venv/test-ready: .venv/run-ready
+	$(BIN)/python -m pip install -e ".[all,dev]"
+	touch $@
