@@ -1,0 +1,163 @@
+"""When things go wrong, nothing is lost and the user is told why."""
+
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+import torch
+
+import textcls
+from conftest import SAMPLE, command, read_csv, read_json, run, saved_weights, write_csv
+from textcls_kit import run as bookkeeping
+from textcls_kit.messages import UserError
+
+
+def same_weights(first, second):
+    return all(map(torch.equal, saved_weights(first).values(), saved_weights(second).values()))
+
+
+@pytest.fixture
+def interrupted(train, monkeypatch):
+    """Train until Ctrl-C is pressed in step 45, with a checkpoint at every validation."""
+
+    def record(self, *_):
+        if self.step == 45:
+            raise KeyboardInterrupt
+        original(self, *_)
+
+    def go(*arguments, **settings):
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(bookkeeping, "CHECKPOINT_SHARE", 1)
+            patch.setattr(bookkeeping.Run, "record", record)
+            train(*arguments, **settings)
+
+    original = bookkeeping.Run.record
+    return go
+
+
+def test_resuming_ends_with_the_weights_of_an_unbroken_run(approach, train, interrupted, tmp_path):
+    settings = {"epochs": 4, "dropout": 0.1} | ({} if approach[0] is textcls else {"eval_every": 7, "patience": 99})
+    train("whole", **settings)
+    interrupted(**settings)
+    assert textcls.load(tmp_path / "run").predict(["央行降息"])
+    with pytest.raises(UserError, match="--resume"):
+        train()
+    with pytest.raises(UserError, match="another --epochs"):
+        train(resume=True, epochs=5)
+    changed = shutil.copytree(SAMPLE, tmp_path / "changed")
+    write_csv(changed / "train.csv", [("新的一行", "财经"), *read_csv(SAMPLE / "train.csv")[1:]])
+    with pytest.raises(UserError, match="not the data"):
+        train(resume=True, data=changed, **settings)
+    approach[0].train(approach[0].Config(out=tmp_path / "run", resume=True))  # the checkpoint knows the settings
+    assert same_weights(tmp_path / "run", tmp_path / "whole")
+    losses = [[entry["train_loss"] for entry in read_json(tmp_path / out / "history.json")] for out in ("run", "whole")]
+    assert losses[0] == losses[1]
+    assert not (tmp_path / "run/checkpoint.pt").exists()
+
+
+def test_a_finished_model_stays_until_its_replacement_is_finished(train, interrupted, tmp_path):
+    train(epochs=1)
+    before = (tmp_path / "run/model.pt").read_bytes()
+    for settings in {}, {"resume": True}:
+        with pytest.raises(UserError, match="--overwrite"):
+            train(**settings)
+    interrupted(overwrite=True)
+    assert (tmp_path / "run/model.pt").read_bytes() == before
+    train(resume=True)
+    assert (tmp_path / "run/model.pt").read_bytes() != before
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("finished")
+    run("textcls.py", "--out", folder, "--data", SAMPLE)
+    return folder
+
+
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_a_stopped_command_resumes(finished, tmp_path, stop, status):
+    arguments = command("textcls.py", "--out", tmp_path, "--data", SAMPLE)
+    heed = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731  (a background job ignores Ctrl-C)
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, preexec_fn=heed) as process:
+        while not (tmp_path / "model.pt").exists() and process.poll() is None:
+            time.sleep(0.01)
+        process.send_signal(stop)
+        assert b"Traceback" not in process.stderr.read() and process.wait() == status
+    assert textcls.load(tmp_path).predict(["央行降息"])
+    assert "resuming" in run("textcls.py", "--out", tmp_path, "--resume").stderr
+    assert same_weights(tmp_path, finished)
+    assert sorted(os.listdir(tmp_path)) == ["history.json", "metrics.json", "model.pt"]
+
+
+@pytest.mark.parametrize("epochs", [1, 3])  # the disk fills under the model, or under a checkpoint
+def test_a_full_disk_spares_the_last_good_model(finished, tmp_path, epochs):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, 500_000))
+
+    out = shutil.copytree(finished, tmp_path / "run")
+    done = run("textcls.py", "--out", out, "--overwrite", "--epochs", epochs, preexec_fn=limit, status=2)
+    assert "cannot write" in done.stderr
+    assert same_weights(out, finished) and sorted(os.listdir(out)) == sorted(os.listdir(finished))
+
+
+def test_a_loss_that_is_not_finite_stops_the_run(train, tmp_path):
+    with pytest.raises(UserError, match="lower --lr"):
+        train(lr=1e30)
+    assert not (tmp_path / "run/model.pt").exists()
+
+
+def test_running_out_of_memory_names_the_flags(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(textcls.TransformerClassifier, "embed", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    monkeypatch.setattr(sys, "argv", ["textcls.py", "--out", str(tmp_path)])
+    with pytest.raises(SystemExit, match="2"):
+        textcls.main()
+    assert "out of memory. Lower --batch-size" in capsys.readouterr().err
+
+
+def test_a_bad_model_file_gets_a_clear_error_and_runs_no_code(finished, tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "sprung"),)
+
+    path, whole = tmp_path / "model.pt", (finished / "model.pt").read_bytes()
+    good = torch.load(finished / "model.pt", weights_only=True)
+    for size in 0, 100, len(whole) // 2, len(whole) - 1:
+        path.write_bytes(whole[:size])
+        with pytest.raises(UserError, match="cut short"):
+            textcls.load(path)
+    for contents, message in [
+        (good | {"labels": Trap()}, "not a file that textcls saved"),
+        (good["weights"], "not saved by textcls"),
+        ([1, 2], "not saved by textcls"),
+        (good | {"format": 99}, "newer"),
+        (good | {"kind": "os"}, "kind of model"),
+        (good | {"labels": ["a"]}, "damaged"),
+        (good | {"weights": {}}, "damaged"),
+    ]:
+        torch.save(contents, path)
+        with pytest.raises(UserError, match=message):
+            textcls.load(path)
+    assert not (tmp_path / "sprung").exists()
+
+
+def test_a_huge_text_is_cut_to_its_head_and_tail_before_any_costly_work(approach, train, monkeypatch):
+    model, seen = train(epochs=1, max_len=40), []
+    name = "clean_char" if approach[0] is textcls else "spell"
+    original = getattr(approach[0], name)
+    monkeypatch.setattr(approach[0], name, lambda *arguments: seen.append(1) or original(*arguments))
+    head, tail = "央行降息" * 30, "沙发很软" * 30
+    huge, short = model.predict_proba([head + "的" * 1_000_000 + tail, head + tail])
+    assert huge == pytest.approx(short, abs=1e-5) and len(seen) < 1000
+
+
+def test_predict_refuses_what_is_not_a_list_of_strings(finished):
+    model = textcls.load(finished)
+    assert model.predict([]) == [] and model.predict_proba([]).shape == (0, 4)
+    for texts in "央行降息", ["央行降息", None]:
+        with pytest.raises(UserError, match="string"):
+            model.predict(texts)

@@ -1,0 +1,52 @@
+"""Our BERT beside Hugging Face's, with the published weights (a 412 MB download, once)."""
+
+from pathlib import Path
+
+import pytest
+import torch
+import transformers
+
+import bert_finetune
+from conftest import ROOT, SAMPLE, read_csv
+from textcls_kit import hub
+
+NAME = "google-bert/bert-base-chinese"
+HEADLINES = ROOT.parent / "shared/data/headlines/test.txt"
+TEXTS = [text for text, _ in read_csv(SAMPLE / "test.csv")]
+
+
+@pytest.fixture(scope="module")
+def pretrained():
+    return hub.load_pretrained(NAME)
+
+
+@pytest.fixture(scope="module")
+def wordpiece(pretrained):
+    return bert_finetune.WordPiece(pretrained.vocabulary, bert_finetune.wants_lower_case(pretrained), 512)
+
+
+@pytest.fixture(scope="module")
+def folder(pretrained):
+    """The files that we downloaded, so that Hugging Face need not fetch them again."""
+    return next(Path(torch.hub.get_dir()).glob(f"textcls/*bert-base-chinese@{hub.PINNED_REVISION}"))
+
+
+def test_cls_vectors_agree(pretrained, wordpiece, folder):
+    ids, lengths, mask = wordpiece.collate([wordpiece.encode(text) for text in TEXTS[:32]])
+    with torch.no_grad():
+        ours = bert_finetune.pretrained_bert(bert_finetune.read_shape(pretrained), pretrained.weights)
+        theirs = transformers.BertModel.from_pretrained(folder)(ids, mask.long()).last_hidden_state[:, 0]
+        torch.testing.assert_close(ours(ids, lengths, mask), theirs, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("source", ["sample", "headlines"])
+def test_token_ids_agree_apart_from_the_lookalikes(wordpiece, folder, source):
+    texts = [*TEXTS, "Café ＡＢＣ１２ unaffable x\u2028y\x00z😀 𠮷 " + "a" * 101, "¥5 $6 3.5% İ ㈱ 한국어"]
+    if source == "headlines":
+        if not HEADLINES.exists():
+            pytest.skip("the real headlines are not beside the project")
+        texts = [line.rpartition("\t")[0] for line in HEADLINES.read_text("utf-8").strip().split("\n")]
+    theirs = transformers.AutoTokenizer.from_pretrained(folder, do_lower_case=True)
+    respelt = [text.translate(str.maketrans(bert_finetune.LOOKALIKES)) for text in texts]
+    assert [wordpiece.encode(text).tolist() for text in texts] == theirs(respelt).input_ids
+    assert wordpiece.ids["我"] == 2769 and len(wordpiece.tokens) == 21_128
