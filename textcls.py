@@ -55,9 +55,9 @@ class Config(RunOptions):
     pre_norm: bool = True  # normalise before each branch, not after it
     head_layers: Count = 1  # linear layers after the pooling
     dropout: Share = 0.0  # share of activations zeroed in training
-    piece_dropout: Share = 0.3  # share of pieces hidden in training
+    piece_dropout: Share = 0.35  # share of pieces hidden in training
     layer_drop: Share | None = None  # share of batches that skip the encoder (default: 0.5, or 0.8 for long texts)
-    adversarial: Amount = 1.0  # how far training pushes each word's vector the wrong way, by its end
+    adversarial: Amount = 1.5  # how far training pushes each word's vector the wrong way, by its end
     balance: Amount = 0.3  # from 0 to 1, how far to offset the head start of large classes
     label_smoothing: Share = 0.1  # probability that the targets spread over all classes
     epochs: Count | None = None  # passes over the training rows (default: fewer, the more rows there are)
@@ -257,15 +257,15 @@ class Grid(NamedTuple):
 class PositionalEncoding(nn.Module):
     """Attention is blind to order, so each position gets a signature: sines and cosines of many wavelengths."""
 
-    def __init__(self, width: int, scale: float = 1.0) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.width, self.scale = width, scale
+        self.width = width
 
     def forward(self, grid: Grid) -> Tensor:  # -> (N, D)
         position = torch.arange(grid.mask.shape[1], device=grid.mask.device)[:, None]  # (T, 1)
         angles = position / 10_000 ** (torch.arange(0, self.width, 2, device=position.device) / self.width)
         table = torch.stack([angles.sin(), angles.cos()], -1).flatten(1)[:, : self.width]  # (T, D), also for odd D
-        return (self.scale * table).index_select(0, grid.positions)
+        return table.index_select(0, grid.positions)
 
 
 class MultiHeadAttention(nn.Module):
@@ -327,7 +327,7 @@ class TransformerClassifier(nn.Module):
         self.table = nn.EmbeddingBag(pieces, width, mode="sum", sparse=config.table_lr > 0)
         if config.tf_idf:  # near zero, so that a piece seen once or twice adds no noise of its own
             nn.init.normal_(self.table.weight, std=0.01)
-        self.positions = PositionalEncoding(width, scale=0.3 if config.tf_idf else 1.0)
+        self.positions = PositionalEncoding(width)
         self.layers = nn.ModuleList(EncoderLayer(config) for _ in range(config.layers))
         self.head = nn.Sequential()
         for _ in range(config.head_layers - 1):
@@ -414,6 +414,7 @@ class Stepper:
 def fit_to_data(config: Config, texts: list[str], classes: int) -> Any:
     """Fill in the settings that were left open, from the number of texts, their lengths and the number of classes."""
     lengths = [len(text) for text in texts]
+    long = np.mean(lengths) > 100
     width = config.width or (32 if classes <= 16 else 64 if classes <= 48 else 128)
     batch_size = config.batch_size or min(max(16, 2 ** round(math.log2(len(texts)) / 2 - 0.6)), 256)
     return replace(
@@ -421,9 +422,10 @@ def fit_to_data(config: Config, texts: list[str], classes: int) -> Any:
         max_len=config.max_len or min(max(2048, *lengths), 8192),
         max_pieces=config.max_pieces or max(10_000_000 // width, len(texts)),
         width=width,
-        layer_drop=(0.8 if np.mean(lengths) > 100 else 0.5) if config.layer_drop is None else config.layer_drop,
+        layer_drop=(0.8 if long else 0.5) if config.layer_drop is None else config.layer_drop,
         batch_size=batch_size,
-        epochs=config.epochs or min(max(5, round(800 * batch_size / len(texts))), 40),
+        epochs=config.epochs
+        or min(max(5 if long else 8, round((300 if long else 1200) * batch_size / len(texts))), 40),
     )
 
 

@@ -1,0 +1,49 @@
+"""Time one whole process, and lay results out as a Markdown table."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+class Measured(NamedTuple):
+    seconds: float
+    megabytes: int  # peak resident memory
+    output: str
+
+
+def python(*arguments: object) -> Measured:
+    """Run Python with these arguments, from start to exit."""
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        start, env = time.perf_counter(), os.environ | {"PYTHONPATH": str(ROOT)}
+        process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=output, stderr=errors, env=env)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds, process.returncode = time.perf_counter() - start, status
+        output.seek(0)
+        errors.seek(0)
+        if status:
+            sys.exit(f"{arguments} failed:\n{errors.read().decode()[-2000:]}")
+        unit = 2**20 if sys.platform == "darwin" else 2**10
+        return Measured(seconds, usage.ru_maxrss // unit, output.read().decode())
+
+
+class Table:
+    """Prints each row as it is measured, and keeps `path` up to date."""
+
+    def __init__(self, columns: Sequence[str], path: Path | None = None) -> None:
+        self.columns, self.path, self.text = columns, path, ""
+        self.add(dict(zip(columns, columns, strict=True)))
+        self.add(dict.fromkeys(columns, "---"))
+
+    def add(self, row: Mapping[str, object]) -> None:
+        line = "| " + " | ".join(str(row.get(column, "")) for column in self.columns) + " |"
+        print(line, flush=True)
+        self.text += line + "\n"
+        if self.path:
+            self.path.write_text(self.text, "utf-8")
