@@ -304,7 +304,7 @@ def pretrained_bert(shape: Shape, weights: dict[str, Tensor], dropout: float = 0
 # 5. Training
 
 
-def fit_to_data(config: Config, shape: Shape, lengths: list[int]) -> Config:
+def fit_to_data(config: Config, shape: Shape, lengths: list[int]) -> Any:
     """Fill in the settings that were left open, from the number of texts and their lengths in tokens."""
     enough = 16 * math.ceil(np.percentile(lengths, 95) / 16)
     steps_an_epoch = math.ceil(len(lengths) / (config.batch_size * config.accumulate))
@@ -322,7 +322,7 @@ def fit_to_data(config: Config, shape: Shape, lengths: list[int]) -> Config:
 
 def prepare(run: Run) -> tuple[Any, Model, DatasetIterator]:
     """Load the pretrained model and tokenise the training texts, once."""
-    config = run.config
+    config: Any = run.config
     pretrained = hub.load_pretrained(config.pretrained)
     shape = read_shape(pretrained)
     longest, layers = shape.max_position_embeddings, shape.num_hidden_layers
@@ -345,7 +345,9 @@ def prepare(run: Run) -> tuple[Any, Model, DatasetIterator]:
 def train(config: Config) -> Model:
     run = Run(config, kind="bert")
     settings, model, iterator = prepare(run)
-    stepper = Stepper([adamw(model.network, settings.lr, settings.weight_decay)], settings.clip, model.hardware)
+    stepper = Stepper(
+        [adamw(model.network, settings.lr, settings.weight_decay)], settings.clip, model.hardware, reuse=True
+    )
     tokens = 2048 if model.hardware.device.type == "cpu" else 8192
     for batches in run.steps(iterator, stepper, settings.epochs, settings.accumulate):
         rows = sum(len(labels) for _, labels in batches)

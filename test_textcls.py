@@ -105,7 +105,7 @@ def test_positions_follow_the_papers_formula(width):
 
 
 @pytest.mark.parametrize("fused", [False, True])
-@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.float16, 1e-2)])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.float16, 1e-2), (torch.bfloat16, 3e-2)])
 def test_attention_equals_torchs(fused, dtype, tolerance):
     torch.manual_seed(0)
     ours, theirs = MultiHeadAttention(24, 3), nn.MultiheadAttention(24, 3, batch_first=True)
@@ -152,6 +152,16 @@ def test_the_default_model_learns_a_task_that_only_word_order_solves(tmp_path):
         write_csv(tmp_path / f"{name}.csv", rows(count))
     textcls.train(textcls.Config(data=tmp_path, out=tmp_path / "run"))
     assert read_json(tmp_path / "run/metrics.json")["test"]["accuracy"] > 0.95
+
+
+def test_the_deciding_words_of_a_long_text_may_come_last(tmp_path):
+    rng, filler = random.Random(0), [text for text, _ in read_csv(SAMPLE / "train.csv")]
+    endings = {"满意": "总之非常满意", "退款": "总之要求退款"}
+    for name, count in {"train": 100, "val": 10, "test": 30}.items():
+        rows = [("".join(rng.sample(filler, 25)) + endings[label], label) for label in [*endings] * count]
+        write_csv(tmp_path / f"{name}.csv", rows)
+    textcls.train(textcls.Config(data=tmp_path, out=tmp_path / "run"))
+    assert read_json(tmp_path / "run/metrics.json")["test"]["accuracy"] > 0.9
 
 
 def test_the_classic_preset_is_the_textbook_model(tmp_path):
@@ -245,6 +255,23 @@ def test_biases_and_layer_norms_do_not_decay():
     assert [weight.mean().item() for weight in network.parameters()] == [0.75, 1, 1, 1]
 
 
+def test_slices_bound_the_tokens_and_lose_no_row(wordpiece):
+    texts = [np.full(1 + row % 9, row) for row in range(40)]
+    parts = list(bert_finetune.slices(list(DatasetIterator(texts, torch.arange(40), wordpiece, 32)), tokens=20))
+    assert sorted(torch.cat([labels for _, labels in parts]).tolist()) == list(range(40))
+    for (ids, lengths, mask), labels in parts:
+        assert ids.numel() <= 20 and ids[:, 0].tolist() == labels.tolist()
+        assert mask.sum(1).tolist() == lengths.tolist() == (1 + labels % 9).tolist()
+
+
+def test_any_length_up_to_the_models_works_and_more_is_refused(tiny_bert, tmp_path):
+    settings = {"data": SAMPLE, "out": tmp_path, "pretrained": tiny_bert, "epochs": 1}
+    with pytest.raises(UserError, match="--max-len must be from 3 to this model's 64"):
+        bert_finetune.train(bert_finetune.Config(max_len=65, **settings))
+    model = bert_finetune.train(bert_finetune.Config(max_len=64, **settings))
+    assert len(model.tokenizer.encode("股" * 99)) == 64 and model.predict(["股" * 99])[0] in model.labels
+
+
 def test_frozen_layers_stay_as_pretrained_and_the_others_learn(tiny_bert, tmp_path):
     bert_finetune.train(bert_finetune.Config(data=SAMPLE, out=tmp_path, pretrained=tiny_bert, epochs=1, freeze=2))
     ours, theirs = saved_weights(tmp_path), safetensors.torch.load_file(tiny_bert / "model.safetensors")
@@ -272,6 +299,13 @@ def test_it_learns_and_the_saved_model_predicts_the_same(train, tmp_path):
     np.testing.assert_allclose(alone.sum(1), 1, atol=1e-5)
 
 
+def test_loading_draws_no_random_weights(train, tmp_path):
+    train(epochs=1)
+    before = torch.get_rng_state()
+    textcls.load(tmp_path / "run")
+    assert torch.equal(before, torch.get_rng_state())
+
+
 def test_the_seed_decides_the_model(train):
     first, again, other = (train(str(i), epochs=1, seed=seed).predict_proba(TEXTS) for i, seed in enumerate([1, 1, 2]))
     assert np.array_equal(first, again) and not np.array_equal(first, other)
@@ -289,6 +323,7 @@ def test_accumulation_equals_one_large_batch(approach, train, tmp_path):
 
 @pytest.mark.parametrize("precision", ["float16", "bfloat16"])
 def test_mixed_precision_trains(train, tmp_path, monkeypatch, precision):
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)  # it would compile a kernel for each tiny shape
     scales, update = [], torch.amp.GradScaler.update
     monkeypatch.setattr(torch.amp.GradScaler, "update", lambda self: (scales.append(self.get_scale()), update(self)))
     assert train(precision=precision).hardware.dtype == getattr(torch, precision)

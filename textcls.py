@@ -283,7 +283,8 @@ class MultiHeadAttention(nn.Module):
         qkv = self.qkv(x).index_select(0, grid.tokens).view(*grid.mask.shape, 3, self.heads, -1)
         q, k, v = (part.transpose(1, 2) for part in qkv.unbind(2))  # each (G, H, T, D / H)
         visible = grid.mask[:, None, None, :]  # (G, 1, 1, T): no token may look at padding
-        if self.fused:
+        slow = q.is_cpu and q.dtype == torch.bfloat16 and q.shape[2] <= 256  # where the fused call is the slower
+        if self.fused and not slow:
             mixed = F.scaled_dot_product_attention(q, k, v, visible)
         else:
             scores = q @ k.transpose(2, 3) / math.sqrt(q.shape[3])  # (G, H, T, T), scaled lest the softmax saturate
@@ -337,7 +338,8 @@ class TransformerClassifier(nn.Module):
     def embed(self, ids: Tensor, weights: Tensor, offsets: Tensor) -> Tensor:
         return self.table(ids, offsets, weights)  # (N, D): each word is the weighted sum of its pieces
 
-    def classify(self, x: Tensor, text_of_word: Tensor, lengths: Tensor, mask: Tensor, skip: bool = False) -> Tensor:
+    def classify(self, x: Tensor, layout: Sequence[Tensor], skip: bool = False) -> Tensor:
+        text_of_word, lengths, mask = layout
         grid = Grid.of(mask)
         x = x + self.positions(grid)
         for layer in [] if skip else self.layers:
@@ -346,7 +348,7 @@ class TransformerClassifier(nn.Module):
         return self.head(total / lengths[:, None])  # (B, C)
 
     def forward(self, *inputs: Tensor) -> Tensor:
-        return self.classify(self.embed(*inputs[:3]), *inputs[3:])
+        return self.classify(self.embed(*inputs[:3]), inputs[3:])
 
 
 # 5. Training
@@ -390,8 +392,8 @@ class Stepper:
     """Turns gradients into new weights. In float16 small gradients would round to zero, so the scaler multiplies
     the loss before the backward pass and divides the gradients after it. In other precisions it does nothing."""
 
-    def __init__(self, optimizers: list[torch.optim.Optimizer], clip: float, hardware: Hardware) -> None:
-        self.optimizers, self.clip = optimizers, clip
+    def __init__(self, optimizers: list[torch.optim.Optimizer], clip: float, hardware: Hardware, reuse: bool = False):
+        self.optimizers, self.clip, self.reuse = optimizers, clip, reuse
         self.scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
 
     def backward(self, loss: Tensor) -> None:
@@ -407,7 +409,7 @@ class Stepper:
             for group in optimizer.param_groups:
                 group["lr"] = rate * optimizer.defaults["lr"]
             self.scaler.step(optimizer)  # skipped if float16 overflowed
-            optimizer.zero_grad()
+            optimizer.zero_grad(set_to_none=not self.reuse)  # large gradients cost more to allocate than to zero
         self.scaler.update()
 
 
@@ -436,9 +438,9 @@ def hardest_logits(network: TransformerClassifier, batch: Batch, push: float, la
     x = network.embed(*inputs[:3])
     if push:
         probe = x.detach().requires_grad_()
-        loss = F.cross_entropy(network.classify(probe, *inputs[3:], skip), labels, reduction="sum")
+        loss = F.cross_entropy(network.classify(probe, inputs[3:], skip), labels, reduction="sum")
         x = x + push * F.normalize(torch.autograd.grad(loss, probe)[0], dim=1)
-    return network.classify(x, *inputs[3:], skip)
+    return network.classify(x, inputs[3:], skip)
 
 
 def prepare(run: Run, config: Any) -> TextClassificationDataset:

@@ -11,6 +11,7 @@ import argparse
 import csv
 import json
 import shlex
+import shutil
 import tempfile
 from pathlib import Path
 from statistics import mean
@@ -61,6 +62,8 @@ def main(args: argparse.Namespace) -> None:
                 else:
                     seeds = args.seeds if name == "hf" else 1  # the other peers take no seed
                     runs = [run_peer(name, flags, folder, seed, args.peers) for seed in range(seeds)]
+                if name in OURS and args.keep:
+                    shutil.copytree(folder / "run", args.keep / Path(data).name, dirs_exist_ok=True)
                 cells = [
                     f"`{Path(data).name}`",
                     f"`{system}`",
@@ -81,5 +84,6 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--test-rows", type=int, help="use only the first test rows")
     parser.add_argument("--peers", type=Path, default=ROOT.parent / "shared/peers", help="the peers' folder")
+    parser.add_argument("--keep", type=Path, help="keep our last model for each data set in this folder")
     parser.add_argument("--output", type=Path, help="also write the table to this file")
     main(parser.parse_args())

@@ -1,6 +1,6 @@
 """Texts predicted a second by a freshly loaded model, tokenising included. Prints one JSON line.
 
-Usage: python bench/rate.py MODEL FILE [PRECISION]
+Usage: python bench/rate.py MODEL FILE
 """
 
 import json
@@ -14,8 +14,8 @@ from textcls_kit.columns import Columns
 from textcls_kit.reading import read_labelled
 
 
-def main(folder: str, file: str, precision: str = "auto") -> None:
-    model, rows = textcls.load(folder, precision=precision), read_labelled(Path(file), Columns(), for_training=False)
+def main(folder: str, file: str) -> None:
+    model, rows = textcls.load(folder), read_labelled(Path(file), Columns(), for_training=False)
     model.predict(["预热"])  # loads the dictionary, as the peers do before their clocks start
     start = time.perf_counter()
     guesses = model.predict(rows.texts)
@@ -27,7 +27,7 @@ def main(folder: str, file: str, precision: str = "auto") -> None:
         singles.append(time.perf_counter() - start)
     accuracy = statistics.mean(map(str.__eq__, guesses, rows.labels))
     one = 1000 * statistics.median(singles)
-    print(json.dumps({"accuracy": accuracy, "predict_per_s": rate, "one_text_ms": one, "guesses": guesses}))
+    print(json.dumps({"accuracy": accuracy, "predict_per_s": rate, "one_text_ms": one}))
 
 
 if __name__ == "__main__":

@@ -28,27 +28,28 @@ class Hardware:
 def choose_device(name: str) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
-    require(bool(re.fullmatch(r"cpu|mps|cuda(:\d{1,2})?", name)), f"--device must be cpu, cuda or mps, not {name!r}")
+    require(bool(re.fullmatch(r"cpu|mps|cuda(:[1-9]?\d)?", name)), f"--device must be cpu, cuda or mps, not {name!r}")
     kind, _, index = name.partition(":")
     present = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": torch.backends.mps.is_available()}[kind]
     require(int(index or 0) < present, f"--device {name}: torch sees no such device here. Try --device cpu.")
-    return torch.device(kind, int(index) if index else None)
+    return torch.device(name)
 
 
 def choose_hardware(options: HardwareOptions, width: int) -> Hardware:
     """Unless a precision was asked for, take the fastest for layers of this width."""
     device = choose_device(options.device)
+    if options.precision == "int8":
+        require(options.device in ("auto", "cpu"), "--precision int8 needs --device cpu")
+        return Hardware(torch.device("cpu"), torch.float32)  # for all but the linear layers
     if options.precision != "auto":
         return Hardware(device, getattr(torch, options.precision))
     if device.type == "cuda":
         return Hardware(device, torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16)
-    fast = device.type == "cpu" and width >= WIDE and _cpu_has_bfloat16()
+    fast = device.type == "cpu" and width >= WIDE and cpu_has("avx512_bf16", "amx_bf16")  # emulated, it is slower
     return Hardware(device, torch.bfloat16 if fast else torch.float32)
 
 
-def _cpu_has_bfloat16() -> bool:
-    """Without its own instructions bfloat16 is emulated, which is slower than float32."""
-    features = torch.cpu.get_capabilities()
-    cap = os.environ.get("ONEDNN_MAX_CPU_ISA", "ALL").upper()  # the user may have barred those instructions
-    allowed = not re.fullmatch(r"SSE41|AVX|AVX2.*|AVX512_CORE(_VNNI)?", cap)
-    return allowed and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+def cpu_has(*features: str) -> bool:
+    """Whether the CPU has one of these recent instruction sets, and the user has not barred them."""
+    barred = re.fullmatch(r"SSE41|AVX|AVX2.*|AVX512_CORE(_VNNI)?", os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper())
+    return not barred and any(map(torch.cpu.get_capabilities().get, features))

@@ -50,7 +50,7 @@ class ColumnOptions(Settings):
 @dataclass(kw_only=True)
 class HardwareOptions(Settings):
     device: str = "auto"  # cpu, cuda, cuda:N or mps; auto takes CUDA when present, else the CPU
-    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"  # auto takes the fastest here
+    precision: Literal["auto", "float32", "bfloat16", "float16", "int8"] = "auto"  # int8 is for prediction on a CPU
 
 
 @dataclass(kw_only=True)
@@ -72,6 +72,7 @@ class RunOptions(ColumnOptions, HardwareOptions):
         if self.preset == "classic":
             vars(self).update({name: value for name, value in self.CLASSIC.items() if name not in self.given})
         super().__post_init__()
+        require(self.precision != "int8", "--precision int8 is for using a model, not for training one")
         require(not (self.resume and self.overwrite), "give --resume or --overwrite, not both")
         require(bool(self.out) or not (self.resume or self.overwrite), "--resume and --overwrite need --out")
 

@@ -1,4 +1,4 @@
-"""The words that `jieba.lcut(text, HMM=False)` gives, in a third of its time.
+"""The words that `jieba.lcut(text, HMM=False)` gives, in about three quarters of its time.
 
 Segmenting is most of what a prediction costs. jieba lists every dictionary word in a sentence, then seeks the
 likeliest path through them, then hands each word up through two generators. Here its dictionary and its rule are

@@ -14,6 +14,7 @@ from torch.overrides import TorchFunctionMode
 
 from textcls_kit.atomic import replacing
 from textcls_kit.hardware import choose_hardware
+from textcls_kit.int8 import quantise
 from textcls_kit.messages import UserError
 from textcls_kit.model import Model
 from textcls_kit.options import HardwareOptions, require
@@ -57,6 +58,8 @@ def load(path: str | os.PathLike[str], device: str = "auto", precision: Any = "a
     except (KeyError, TypeError, AttributeError, IndexError, RuntimeError) as error:
         raise UserError(f"{file} is damaged: its parts do not fit together") from error
     network.to(hardware.device).eval().requires_grad_(False)
+    if precision == "int8":
+        quantise(network)
     return Model(saved["kind"], saved["config"], tokenizer, network, saved["labels"], hardware)
 
 
