@@ -41,12 +41,12 @@ class Config(RunOptions):
 
     pretrained: str = "google-bert/bert-base-chinese"  # a name on the Hugging Face hub, or a local folder
     max_len: Count | None = None  # tokens a text, up to 512 (default: enough for 95% of the texts, up to 128)
-    freeze: Whole | None = None  # leave the embeddings and this many low layers as they are (default: a third)
+    freeze: Whole | None = None  # leave the embeddings and this many low layers as they are (default: half)
     dropout: Share = 0.1  # share of activations zeroed in training
-    epochs: Count | None = None  # passes over the training rows (default: 2, more for under 1,000 rows)
+    epochs: Count | None = None  # passes over the training rows (default: 2, or more for small data)
     batch_size: Count = 32  # rows a batch
     accumulate: Count = 1  # batches an optimiser step
-    lr: Rate = 1e-4  # peak learning rate
+    lr: Rate = 1.5e-4  # peak learning rate
     warmup: Share = 0.1  # share of the steps over which the rate rises; then it falls linearly
     weight_decay: Amount = 0.01  # on matrices, not on biases or LayerNorm
     clip: Rate = 1.0  # largest gradient norm
@@ -308,12 +308,13 @@ def fit_to_data(config: Config, shape: Shape, lengths: list[int]) -> Any:
     """Fill in the settings that were left open, from the number of texts and their lengths in tokens."""
     enough = 16 * math.ceil(np.percentile(lengths, 95) / 16)
     steps_an_epoch = math.ceil(len(lengths) / (config.batch_size * config.accumulate))
-    epochs = config.epochs or min(max(2, math.ceil(60 / steps_an_epoch)), 10)  # a tiny set needs some 60 steps
+    usual = 3 if sum(lengths) < 100_000 else 2
+    epochs = config.epochs or min(max(usual, math.ceil(50 / steps_an_epoch)), 10)  # a tiny set needs some 50 steps
     eval_every = config.eval_every or min(max(steps_an_epoch, steps_an_epoch * epochs // 4), 500)
     return replace(
         config,
         max_len=config.max_len or min(max(enough, 32), 128, shape.max_position_embeddings),
-        freeze=shape.num_hidden_layers // 3 if config.freeze is None else config.freeze,
+        freeze=shape.num_hidden_layers // 2 if config.freeze is None else config.freeze,
         epochs=epochs,
         eval_every=eval_every,
         patience=config.patience or 4 * eval_every,
