@@ -164,6 +164,15 @@ def test_the_deciding_words_of_a_long_text_may_come_last(tmp_path):
     assert read_json(tmp_path / "run/metrics.json")["test"]["accuracy"] > 0.9
 
 
+def test_a_rare_class_is_not_given_up(tmp_path):
+    for name in "train", "val", "test":
+        rows = [(text, "教育" if label == "教育" else "其他") for text, label in read_csv(SAMPLE / f"{name}.csv")]
+        rare = [row for row in rows if row[1] == "教育"][: None if name == "test" else len(rows) // 60]
+        write_csv(tmp_path / f"{name}.csv", [row for row in rows if row[1] == "其他"] + rare)
+    textcls.train(textcls.Config(data=tmp_path, out=tmp_path / "run"))
+    assert read_json(tmp_path / "run/metrics.json")["test"]["macro_f1"] > 0.6  # giving it up scores 0.43
+
+
 def test_the_classic_preset_is_the_textbook_model(tmp_path):
     data = write_csv(tmp_path / "rows.csv", read_csv(SAMPLE / "val.csv"))
     model = textcls.train(textcls.Config(data=data, out=tmp_path / "run", preset="classic", epochs=1))

@@ -58,7 +58,7 @@ class Config(RunOptions):
     piece_dropout: Share = 0.35  # share of pieces hidden in training
     layer_drop: Share | None = None  # share of batches that skip the encoder (default: 0.5, or 0.8 for long texts)
     adversarial: Amount = 1.5  # how far training pushes each word's vector the wrong way, by its end
-    balance: Amount = 0.3  # from 0 to 1, how far to offset the head start of large classes
+    balance: Amount = 0.4  # from 0 to 1, how far to offset the head start of large classes
     label_smoothing: Share = 0.1  # probability that the targets spread over all classes
     epochs: Count | None = None  # passes over the training rows (default: fewer, the more rows there are)
     batch_size: Count | None = None  # rows a batch (default: 16 to 256, by the number of rows)

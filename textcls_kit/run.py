@@ -126,7 +126,9 @@ class Run:
         loss, right, rows = self.tally.tolist()
         self.tally.zero_()
         now: dict[str, Any] = {"step": self.step, "train_loss": loss / rows, "train_accuracy": right / rows}
-        now["val_loss"], now["val_accuracy"], guesses = self._score()
+        val_loss, guesses = self._score()
+        scores = Scores(self.data.val.labels, guesses, self.data.labels)
+        now |= {"val_loss": val_loss, "val_accuracy": scores.accuracy, "val_macro_f1": scores.macro_f1}
         self._require_finite(now["train_loss"] + now["val_loss"])
         now["seconds"] = round(time.perf_counter() - self.started, 1)
         now["best"] = all(self._merit(now) > self._merit(earlier) for earlier in self.history)
@@ -174,19 +176,20 @@ class Run:
             print("To label the rows that have no label:\n ", shlex.join([*use, *files, *columns, *sheet]))
         return model
 
-    def _score(self) -> tuple[float, float, list[str]]:
-        """Loss, accuracy and predicted labels on the validation rows."""
+    def _score(self) -> tuple[float, list[str]]:
+        """Loss and predicted labels on the validation rows."""
         self.model.network.eval()
         logits = self.model.logits(self.validation)
         self.model.network.train()
         truth = torch.tensor([self.label_ids.get(label, -1) for label in self.data.val.labels])
         loss = nn.functional.cross_entropy(logits, truth, ignore_index=-1, reduction="sum")  # by row, not by batch
         guesses = [self.data.labels[column] for column in logits.argmax(1).tolist()]
-        accuracy = int((logits.argmax(1) == truth).sum()) / len(truth)
-        return float(loss) / max(int((truth >= 0).sum()), 1), accuracy, guesses
+        return float(loss) / max(int((truth >= 0).sum()), 1), guesses
 
     def _merit(self, entry: dict[str, Any]) -> tuple[float, float]:
-        return entry["val_accuracy"] if self.config.keep_best == "accuracy" else 0, -entry["val_loss"]
+        """Macro-F1 is the default because, on skewed data, accuracy favours a model that ignores the rare class."""
+        scores = {"macro-f1": entry["val_macro_f1"], "accuracy": entry["val_accuracy"], "loss": 0}
+        return scores[self.config.keep_best], -entry["val_loss"]
 
     def _require_finite(self, loss: float) -> None:
         if not math.isfinite(loss):
