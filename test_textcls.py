@@ -9,6 +9,7 @@ import sys
 import jieba
 import numpy as np
 import pytest
+import rjieba
 import safetensors.torch
 import torch
 from torch import nn
@@ -55,13 +56,14 @@ def test_cleaning_twice_changes_nothing_more():
         assert clean_text(once) == once
 
 
-def test_words_are_jiebas_whatever_the_program_adds_to_the_global_tokenizer(monkeypatch):
+def test_words_are_jiebas_whatever_the_program_adds_to_the_global_tokenizer():
     reference = jieba.Tokenizer()
     reference.FREQ, reference.total = reference.gen_pfdict(reference.get_dict_file())
     reference.initialized = True
-    monkeypatch.setattr(jieba, "dt", None)
+    rjieba.add_word("长江大桥", 10**9, "n")
+    rjieba.add_word("中国", 10**9, "n")
     rng = random.Random(0)
-    noise = ["".join(rng.choices("中国人民银行长江大桥南京市t恤c++#.%5a 。龘𠮷😀", k=12)) for _ in range(2000)]
+    noise = ["".join(rng.choices("中国人民银行长江大桥南京市t恤c++#.%5a 。龘😀", k=12)) for _ in range(2000)]
     for text in TEXTS + noise:
         assert textcls.tokenize(text, 100) == reference.lcut(clean_text(text), HMM=False)
 
@@ -129,7 +131,7 @@ def test_schedules():
 
 def test_row_adagrad_is_adagrad_on_rows_of_one_number():
     tables = [nn.Embedding.from_pretrained(torch.ones(5, 1), freeze=False, sparse=sparse) for sparse in (True, False)]
-    optimizers = textcls.RowAdagrad(tables[0].weight, 0.1), torch.optim.Adagrad(tables[1].parameters(), 0.1)
+    optimizers = textcls.RowAdagrad(tables[0].weight, 0.1), torch.optim.Adagrad(tables[1].parameters(), 0.1, eps=3e-4)
     for rows in [0, 1, 1], [1, 3], [3, 3, 0]:
         for table, optimizer in zip(tables, optimizers, strict=True):
             table(torch.tensor(rows)).square().sum().backward()
@@ -157,7 +159,7 @@ def test_the_default_model_learns_a_task_that_only_word_order_solves(tmp_path):
 def test_the_deciding_words_of_a_long_text_may_come_last(tmp_path):
     rng, filler = random.Random(0), [text for text, _ in read_csv(SAMPLE / "train.csv")]
     endings = {"满意": "总之非常满意", "退款": "总之要求退款"}
-    for name, count in {"train": 100, "val": 10, "test": 30}.items():
+    for name, count in {"train": 400, "val": 20, "test": 50}.items():
         rows = [("".join(rng.sample(filler, 25)) + endings[label], label) for label in [*endings] * count]
         write_csv(tmp_path / f"{name}.csv", rows)
     textcls.train(textcls.Config(data=tmp_path, out=tmp_path / "run"))

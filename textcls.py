@@ -24,6 +24,7 @@ from itertools import chain, repeat
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
+import rjieba
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -34,7 +35,6 @@ from textcls_kit.lengths import head_and_tail, shorten
 from textcls_kit.model import Model
 from textcls_kit.options import Amount, Count, Rate, RunOptions, Share, Whole, require
 from textcls_kit.run import Batch, Run
-from textcls_kit.segment import segment
 from textcls_kit.storage import load as load
 
 
@@ -46,7 +46,7 @@ class Config(RunOptions):
     min_freq: Count = 1  # times that a piece must occur in the training texts
     max_pieces: Count | None = None  # keep this many of the commonest pieces (default: what fits in some 40 MB)
     subwords: bool = True  # a word's vector also draws on its characters and their bigrams
-    tf_idf: bool = True  # weigh pieces: more if rare, telling or early in the text, less if repeated
+    tf_idf: bool = True  # weigh pieces: more if rare, telling or near an end of the text, less if repeated
     width: Count | None = None  # size of a word's vector (default: 32 to 128, by the number of classes)
     layers: Whole = 1  # encoder layers
     heads: Count = 2  # attention heads a layer
@@ -106,8 +106,13 @@ def clean_text(text: str) -> str:
     return " ".join(GARBAGE.sub("", "".join(map(clean_char, text))).split())
 
 
+@cache
+def jieba() -> rjieba.Jieba:
+    return rjieba.Jieba()  # jieba's compiled port. Our own instance, lest other code add words and change our tokens.
+
+
 def tokenize(text: str, max_len: int) -> list[str]:
-    words = segment(clean_text(shorten(text, 6 * max_len)))
+    words = jieba().cut(clean_text(shorten(text, 6 * max_len)), hmm=False)  # bigrams will cover unknown words
     return words or [" "]  # attention over no words at all would divide by zero
 
 
@@ -197,7 +202,8 @@ class Vocabulary:
         _, which, counts = np.unique(text * len(self.ids) + ids, return_inverse=True, return_counts=True)
         repeats = counts[which]  # (P,) how often each piece occurs in its text
         position = word - (lengths.cumsum() - lengths)[text]
-        weights = self.weights[ids] * (1 + np.log(repeats)) / repeats * (8.0 + position) ** -0.25
+        depth = np.minimum(position, np.maximum(24, 8 * (lengths[text] - 8 - position)))  # a long text's end counts too
+        weights = self.weights[ids] * (1 + np.log(repeats)) / repeats * (8.0 + depth) ** -0.25
         norms = np.sqrt(np.bincount(text, weights**2 * repeats, len(lengths)))
         return weights * lengths[text] / norms[text]
 
@@ -375,7 +381,7 @@ class RowAdagrad(torch.optim.Optimizer):
         gradient, squares = table.grad.coalesce(), self.state[table]["squares"]
         rows, values = gradient.indices()[0], gradient.values()
         squares.index_add_(0, rows, values.square().mean(1))
-        table.index_add_(0, rows, values * (-lr / (squares[rows].sqrt() + 3e-4))[:, None])
+        table.index_add_(0, rows, values * (-lr / (squares[rows].sqrt() + 3e-4))[:, None])  # 3e-4 damps noise
 
 
 def warm_up_and_decay(step: int, total: int, warmup: float, schedule: str = "linear", epoch: int = 0) -> float:
@@ -416,19 +422,13 @@ class Stepper:
 def fit_to_data(config: Config, texts: list[str], classes: int) -> Any:
     """Fill in the settings that were left open, from the number of texts, their lengths and the number of classes."""
     lengths = [len(text) for text in texts]
-    long = np.mean(lengths) > 100
+    passes, steps, layer_drop = (5, 300, 0.8) if np.mean(lengths) > 100 else (8, 1200, 0.5)  # long texts cost more
     width = config.width or (32 if classes <= 16 else 64 if classes <= 48 else 128)
     batch_size = config.batch_size or min(max(16, 2 ** round(math.log2(len(texts)) / 2 - 0.6)), 256)
-    return replace(
-        config,
-        max_len=config.max_len or min(max(2048, *lengths), 8192),
-        max_pieces=config.max_pieces or max(10_000_000 // width, len(texts)),
-        width=width,
-        layer_drop=(0.8 if long else 0.5) if config.layer_drop is None else config.layer_drop,
-        batch_size=batch_size,
-        epochs=config.epochs
-        or min(max(5 if long else 8, round((300 if long else 1200) * batch_size / len(texts))), 40),
-    )
+    fitted: Any = {"max_len": min(max(2048, *lengths), 8192), "max_pieces": max(10_000_000 // width, len(texts))}
+    fitted |= {"epochs": min(max(passes, round(steps * batch_size / len(texts))), 40), "batch_size": batch_size}
+    fitted |= {"width": width, "layer_drop": layer_drop}
+    return replace(config, **{name: value for name, value in fitted.items() if getattr(config, name) is None})
 
 
 def hardest_logits(network: TransformerClassifier, batch: Batch, push: float, layer_drop: float) -> Tensor:
