@@ -66,9 +66,7 @@ class RunOptions(ColumnOptions, HardwareOptions):
     resume: bool = False  # go on from the last checkpoint in --out
     overwrite: bool = False  # replace the model in --out, once the new one is finished
     preset: Literal["default", "classic"] = "default"  # classic is the textbook recipe; other flags override it
-    keep_best: Literal["macro-f1", "accuracy", "loss"] = (
-        "macro-f1"  # the validation figure that picks the model to keep
-    )
+    keep_best: Literal["macro-f1", "accuracy", "loss"] = "macro-f1"  # the validation figure that picks the model
 
     def __post_init__(self) -> None:
         if self.preset == "classic":
