@@ -17,7 +17,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 import torch
@@ -26,13 +26,16 @@ from torch import Tensor, nn
 
 from textcls import Grid, MultiHeadAttention, Stepper, adamw, warm_up_and_decay
 from textcls_kit import commands, hub
+from textcls_kit.families import plain_weights
 from textcls_kit.lengths import group_by_length, head_and_tail, shorten
-from textcls_kit.messages import UserError
+from textcls_kit.memo import memoised
+from textcls_kit.messages import require
 from textcls_kit.model import Model
-from textcls_kit.options import Amount, Count, Rate, RunOptions, Share, Whole, require
+from textcls_kit.model import load as load
+from textcls_kit.options import Amount, Count, Rate, RunOptions, Share, Whole
 from textcls_kit.run import Batch, Run
-from textcls_kit.storage import load as load
 from textcls_kit.storage import uninitialised
+from textcls_kit.targets import cross_entropy
 
 
 @dataclass(kw_only=True)
@@ -83,7 +86,7 @@ def spell(char: str, lower: bool) -> str:
 class WordPiece:
     """Splits each word into the longest pieces in the vocabulary: 买iphone15 -> [CLS] 买 iphone ##15 [SEP]."""
 
-    batch_tokens = 1024
+    batch_tokens, inputs = 1024, ("ids", "lengths", "mask")
 
     def __init__(self, tokens: list[str], lower: bool, max_len: int) -> None:
         self.tokens, self.lower, self.max_len = tokens, lower, max_len
@@ -149,11 +152,15 @@ class DatasetIterator:
         return full + (residue > 0)  # the rows left over make one smaller batch
 
     def __iter__(self) -> Iterator[Batch]:
+        return map(self.batch, self.shuffle())
+
+    def shuffle(self) -> list[np.ndarray]:
         order = np.random.default_rng([self.seed, self.epoch]).permutation(len(self.texts))
         self.epoch += 1
-        for start in range(0, len(order), self.batch_size):
-            rows = order[start : start + self.batch_size]
-            yield self.tokenizer.collate([self.texts[row] for row in rows]), self.labels[rows]
+        return [order[start : start + self.batch_size] for start in range(0, len(order), self.batch_size)]
+
+    def batch(self, rows: np.ndarray) -> Batch:
+        return self.tokenizer.collate([self.texts[row] for row in rows]), self.labels[rows]
 
 
 def slices(batches: list[Batch], tokens: int) -> Iterator[Batch]:
@@ -210,7 +217,7 @@ class BertLayer(nn.Module):
         self.output_norm = nn.LayerNorm(shape.hidden_size, shape.layer_norm_eps)
         self.dropout = nn.Dropout(dropout)
 
-    def forward(self, x: Tensor, grid: Grid, wanted: Tensor | slice) -> Tensor:  # (N, D) -> (wanted, D)
+    def forward(self, x: Tensor, grid: Grid, wanted: Tensor | slice = slice(None)) -> Tensor:  # (N, D) -> (wanted, D)
         x = self.attention_norm(x[wanted] + self.dropout(self.attention(x, grid, wanted)))
         return self.output_norm(x + self.dropout(self.contract(self.activation(self.expand(x)))))
 
@@ -220,23 +227,31 @@ class Bert(nn.Module):
 
     def __init__(self, shape: Shape, dropout: float = 0.0) -> None:
         super().__init__()
-        self.embeddings = Embeddings(shape)
+        self.shape, self.embeddings = shape, Embeddings(shape)
         self.layers = nn.ModuleList(BertLayer(shape, dropout) for _ in range(shape.num_hidden_layers))
-
-    def forward(self, ids: Tensor, lengths: Tensor, mask: Tensor) -> Tensor:
-        grid = Grid.of(mask)
-        x = self.embeddings(ids.flatten()[grid.slots], grid.positions)  # (N, D): padding costs nothing from here on
-        *lower, last = self.layers
-        for layer in lower:
-            x = layer(x, grid, slice(None))
-        first_tokens = lengths.cumsum(0) - lengths  # (B,)
-        return last(x, grid, first_tokens)  # (B, D): nothing reads the last layer's other tokens, so skip them
+        self.frozen = 0
 
     def freeze(self, layers: int) -> None:
         """Low layers know spelling and grammar, which no task changes. Frozen, they need no backward pass."""
+        self.frozen = min(layers, len(self.layers) - 1)
         for part in [self.embeddings, *self.layers[:layers]] if layers else []:
             part.requires_grad_(False)
             part.dropout = nn.Identity()  # what does not learn cannot overfit
+
+    def base(self, ids: Tensor, mask: Tensor) -> Tensor:
+        """The embeddings and the frozen layers."""
+        grid = Grid.of(mask)
+        x = self.embeddings(ids.flatten()[grid.slots], grid.positions)  # (N, D): padding costs nothing from here on
+        for layer in self.layers[: self.frozen]:
+            x = layer(x, grid)
+        return x
+
+    def forward(self, ids: Tensor, lengths: Tensor, mask: Tensor) -> Tensor:
+        x, grid = self.base(ids, mask), Grid.of(mask)
+        for layer in self.layers[self.frozen : -1]:
+            x = layer(x, grid)
+        first_tokens = lengths.cumsum(0) - lengths  # (B,)
+        return self.layers[-1](x, grid, first_tokens)  # (B, D): nothing reads this layer's other tokens, so skip them
 
 
 class BertClassifier(nn.Module):
@@ -244,7 +259,7 @@ class BertClassifier(nn.Module):
 
     def __init__(self, bert: Bert, classes: int) -> None:
         super().__init__()
-        self.bert, self.width = bert, bert.embeddings.word.embedding_dim
+        self.bert, self.width = bert, bert.shape.hidden_size
         self.head = nn.Linear(self.width, classes)
 
     def forward(self, ids: Tensor, lengths: Tensor, mask: Tensor) -> Tensor:
@@ -268,26 +283,10 @@ PUBLISHED_NAMES = {
 }
 
 
-def read_shape(pretrained: hub.Pretrained) -> Shape:
-    settings = pretrained.config
-    supported = {"model_type": ["bert"], "position_embedding_type": ["absolute"], "hidden_act": ["gelu", "relu"]}
-    for name, values in supported.items():
-        require(settings.get(name, values[0]) in values, f"--pretrained: {name} {settings.get(name)} is not supported")
-    try:
-        shape = Shape(**{name: settings[name] for name in Shape.__annotations__ if name in settings})
-    except TypeError as error:
-        raise UserError(f"--pretrained: config.json does not describe a BERT ({error})") from error
-    usable = len(pretrained.vocabulary) <= shape.vocab_size and {"[CLS]", "[SEP]"} <= set(pretrained.vocabulary)
-    require(usable, "--pretrained: vocab.txt does not belong to this model")
-    return shape
-
-
-def pretrained_bert(shape: Shape, weights: dict[str, Tensor], dropout: float = 0.0) -> Bert:
+def pretrained_bert(pretrained: hub.Pretrained, dropout: float = 0.0) -> Bert:
     """Every weight must be there, in its right shape. One left at random would train, and only score worse."""
-    published = {
-        name.removeprefix("bert.").replace(".gamma", ".weight").replace(".beta", ".bias"): weight
-        for name, weight in weights.items()
-    }
+    published = plain_weights(pretrained.config, pretrained.vocabulary, pretrained.weights)
+    shape = Shape(**{name: value for name, value in pretrained.config.items() if name in Shape.__annotations__})
     with uninitialised():
         bert = Bert(shape, dropout)
     for name, ours in bert.state_dict().items():
@@ -321,43 +320,48 @@ def fit_to_data(config: Config, shape: Shape, lengths: list[int]) -> Any:
     )
 
 
-def prepare(run: Run) -> tuple[Any, Model, DatasetIterator]:
+def starting_point(run: Run) -> tuple[WordPiece, Bert]:
+    if earlier := run.earlier:  # --init: the run will copy in that model's weights
+        return cast(WordPiece, earlier.tokenizer), Bert(Shape(**earlier.config["shape"]), run.config.dropout)
+    pretrained = hub.load_pretrained(run.config.pretrained)
+    bert = pretrained_bert(pretrained, run.config.dropout)
+    return WordPiece(pretrained.vocabulary, wants_lower_case(pretrained), max_len=128), bert
+
+
+def prepare(run: Run) -> tuple[Any, DatasetIterator, BertClassifier]:
     """Load the pretrained model and tokenise the training texts, once."""
-    config: Any = run.config
-    pretrained = hub.load_pretrained(config.pretrained)
-    shape = read_shape(pretrained)
-    longest, layers = shape.max_position_embeddings, shape.num_hidden_layers
+    config, (tokenizer, bert) = run.config, starting_point(run)
+    longest, layers = bert.shape.max_position_embeddings, len(bert.layers)
     require(3 <= (config.max_len or 3) <= longest, f"--max-len must be from 3 to this model's {longest}")
     require((config.freeze or 0) <= layers, f"--freeze must be at most this model's {layers} layers")
-    tokenizer = WordPiece(pretrained.vocabulary, wants_lower_case(pretrained), config.max_len or 128)
+    tokenizer.max_len = config.max_len or tokenizer.max_len
     texts = [np.array(tokenizer.split(text), np.int32) for text in run.texts]
     lengths = [len(ids) + 2 for ids in texts]
-    config = fit_to_data(config, shape, lengths)
+    config = fit_to_data(config, bert.shape, lengths)
     tokenizer.max_len = config.max_len
     run.note_cut(sum(length > config.max_len for length in lengths), config.max_len, "tokens")
     texts = [tokenizer.frame(ids.tolist()) for ids in texts]
-    bert = pretrained_bert(shape, pretrained.weights, config.dropout)
     bert.freeze(config.freeze)
-    model = run.begin(config, tokenizer, BertClassifier(bert, len(run.label_ids)))
-    model.config["shape"] = vars(shape)
-    return config, model, DatasetIterator(texts, run.targets, tokenizer, config.batch_size, config.seed)
+    iterator = DatasetIterator(texts, run.targets, tokenizer, config.batch_size, config.seed)
+    return config, iterator, BertClassifier(bert, len(run.labels))
 
 
 def train(config: Config) -> Model:
     run = Run(config, kind="bert")
-    settings, model, iterator = prepare(run)
-    stepper = Stepper(
-        [adamw(model.network, settings.lr, settings.weight_decay)], settings.clip, model.hardware, reuse=True
-    )
-    tokens = 2048 if model.hardware.device.type == "cpu" else 8192
-    for batches in run.steps(iterator, stepper, settings.epochs, settings.accumulate):
-        rows = sum(len(labels) for _, labels in batches)
+    settings, iterator, network = prepare(run)
+    hardware = run.begin(settings, iterator.tokenizer, network, shape=vars(network.bert.shape))
+    if settings.freeze:  # then the base gives a text the same vectors in every epoch, so compute them once
+        network.bert.base = memoised(network.bert.base, network.width, iterator.texts, run)  # type: ignore
+    stepper = Stepper([adamw(network, settings.lr, settings.weight_decay)], settings.clip, hardware, reuse=True)
+    tokens = 2048 if hardware.device.type == "cpu" else 8192
+    for batches, rows in run.steps(iterator, stepper, settings.epochs, settings.accumulate):
         for inputs, labels in slices(batches, tokens):
-            with model.hardware.autocast():
-                logits = model.network(*inputs)
-                loss = F.cross_entropy(logits, labels)
+            with hardware.autocast():
+                logits = network(*inputs)
+                loss = cross_entropy(logits, labels, run.multi_label)
             stepper.backward(loss * len(labels) / rows)  # every row counts alike, whatever the size of its slice
             run.record(loss, logits, labels)
+        run.team.average_gradients()  # under torchrun
         stepper.step(warm_up_and_decay(run.step, run.total, settings.warmup))
         if run.due(settings.eval_every) and not run.validate(settings.patience):
             break

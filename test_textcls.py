@@ -27,7 +27,10 @@ TEXTS = [text for text, _ in read_csv(SAMPLE / "test.csv")]
 
 def vocabulary_of(texts, **settings):
     config = textcls.fit_to_data(textcls.Config(**settings), texts, classes=2)
-    return Vocabulary.build([textcls.tokenize(text, config.max_len) for text in texts], config)
+    vocabulary = Vocabulary(config)
+    vocabulary.add([vocabulary.segment(text) for text in texts])
+    vocabulary.learn_weights([vocabulary.encode(text) for text in texts], np.array_split(range(len(texts)), 2))
+    return vocabulary
 
 
 # The Transformer
@@ -64,8 +67,9 @@ def test_words_are_jiebas_whatever_the_program_adds_to_the_global_tokenizer():
     rjieba.add_word("中国", 10**9, "n")
     rng = random.Random(0)
     noise = ["".join(rng.choices("中国人民银行长江大桥南京市t恤c++#.%5a 。龘😀", k=12)) for _ in range(2000)]
+    vocabulary = vocabulary_of(TEXTS)
     for text in TEXTS + noise:
-        assert textcls.tokenize(text, 100) == reference.lcut(clean_text(text), HMM=False)
+        assert vocabulary.segment(text) == reference.lcut(clean_text(text), HMM=False)
 
 
 def test_a_word_carries_its_characters_and_bigrams():
@@ -87,8 +91,7 @@ def test_the_vocabulary_comes_from_training_rows_alone(tmp_path):
 
 def test_rare_telling_and_early_pieces_weigh_more():
     texts = ["股票 今天 涨停", "股票 今天", "股票 昨天", "沙发 今天", "沙发 今天", "沙发 昨天"]
-    vocabulary = vocabulary_of(texts)
-    vocabulary.learn_weights([vocabulary.encode(text) for text in texts], np.array([0, 0, 0, 1, 1, 1]))
+    vocabulary = vocabulary_of(texts)  # the first three are one class
     weight = {piece: vocabulary.weights[i] for piece, i in vocabulary.ids.items()}
     lean = 0.75 * math.log(0.75 / 0.5) + 0.25 * math.log(0.25 / 0.5)  # three real texts and three imagined ones
     assert weight["[股票]"] == pytest.approx((1 + math.log(7 / 4)) * lean**0.4)
@@ -228,7 +231,7 @@ def test_no_row_is_lost_or_repeated_for_any_row_count_and_batch_size(wordpiece):
             assert lengths.tolist() == mask.sum(1).tolist() == (1 + labels % 5).tolist()
         vocabulary.config.batch_size = size
         for batches in iterator, textcls.TextClassificationDataset([["股票"]] * rows, torch.arange(rows), vocabulary):
-            seen = [labels.tolist() for _, labels in batches]
+            seen = [batches.batch(part)[1].tolist() for part in batches.shuffle()]
             assert sorted(sum(seen, [])) == list(range(rows))
             assert len(seen) == len(batches) == math.ceil(rows / size)
 
@@ -243,7 +246,7 @@ def test_bert_equals_hugging_faces(tiny_bert, wordpiece):
     import transformers
 
     pretrained = hub.load_pretrained(str(tiny_bert))
-    ours = bert_finetune.pretrained_bert(bert_finetune.read_shape(pretrained), pretrained.weights)
+    ours = bert_finetune.pretrained_bert(pretrained)
     ids, lengths, mask = wordpiece.collate([wordpiece.encode(text[:size]) for size, text in enumerate(TEXTS[:9])])
     expected = transformers.BertModel.from_pretrained(tiny_bert)(ids, mask.long()).last_hidden_state[:, 0]
     torch.testing.assert_close(ours(ids, lengths, mask), expected, atol=1e-5, rtol=0)
@@ -304,8 +307,14 @@ def test_it_learns_and_the_saved_model_predicts_the_same(train, tmp_path):
     assert loaded.labels == ["家居", "教育", "科技", "财经"]
     np.testing.assert_array_equal(loaded.predict_proba(TEXTS), model.predict_proba(TEXTS))
 
-    texts = ["", "\x00", "龘", TEXTS[0] * 30, *TEXTS[:20]]  # neither padding nor batch mates change a result
-    alone = np.concatenate([model.predict_proba([text]) for text in texts])
+    texts = [
+        "",
+        "\x00",
+        "龘",
+        TEXTS[0] * 30,
+        *(text[1:] for text in TEXTS[:20]),
+    ]  # neither padding nor batch mates change a result
+    alone = np.concatenate([loaded.predict_proba([text]) for text in texts])
     np.testing.assert_allclose(model.predict_proba(texts), alone, atol=1e-5)
     np.testing.assert_allclose(alone.sum(1), 1, atol=1e-5)
 
@@ -351,7 +360,7 @@ def test_early_stopping_stops_and_restores_the_best_model(approach, train, tmp_p
     model = train(data=tmp_path / "data", epochs=20, keep_best="loss", **patience)
     losses = [entry["val_loss"] for entry in read_json(tmp_path / "run/history.json")]
     assert len(losses) == np.argmin(losses) + 3 < 20
-    probabilities = model.predict_proba([text for text, _ in wrong])
+    probabilities = model.scores([text for text, _ in wrong]).softmax(1)
     loss = -np.mean(
         [math.log(row[model.labels.index(label)]) for row, (_, label) in zip(probabilities, wrong, strict=True)]
     )

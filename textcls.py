@@ -17,29 +17,33 @@ import re
 import sys
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain, repeat
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
-import rjieba
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from textcls_kit import commands
+from textcls_kit.convolution import BesideConvolution
+from textcls_kit.dictionary import read_dictionary, segmenter
 from textcls_kit.hardware import Hardware
 from textcls_kit.lengths import head_and_tail, shorten
+from textcls_kit.messages import require
 from textcls_kit.model import Model
-from textcls_kit.options import Amount, Count, Rate, RunOptions, Share, Whole, require
+from textcls_kit.model import load as load
+from textcls_kit.options import Amount, Count, Rate, Share, Whole, WordOptions
 from textcls_kit.run import Batch, Run
-from textcls_kit.storage import load as load
+from textcls_kit.targets import cross_entropy
+from textcls_kit.vectors import add_vectors
 
 
 @dataclass(kw_only=True)
-class Config(RunOptions):
+class Config(WordOptions):
     """Train a small Transformer to classify Chinese text."""
 
     max_len: Count | None = None  # words a text (default: enough for the longest, from 2,048 to 8,192)
@@ -48,8 +52,9 @@ class Config(RunOptions):
     subwords: bool = True  # a word's vector also draws on its characters and their bigrams
     tf_idf: bool = True  # weigh pieces: more if rare, telling or near an end of the text, less if repeated
     width: Count | None = None  # size of a word's vector (default: 32 to 128, by the number of classes)
-    layers: Whole = 1  # encoder layers
-    heads: Count = 2  # attention heads a layer
+    layers: Whole | None = None  # encoder layers (default: one for each number in --heads)
+    heads: list[Count] | None = None  # attention heads: one number for all layers, or one for each (default: 2)
+    cnn: bool = False  # add a convolution beside each layer's attention
     feed_forward: Count = 64  # width inside a layer's feed-forward network
     window: Count = 32  # words attend within windows of this many, so the cost of a long text is linear
     pre_norm: bool = True  # normalise before each branch, not after it
@@ -72,14 +77,10 @@ class Config(RunOptions):
     patience: Count = 10  # stop after this many validations without a better model
 
     CLASSIC = {"subwords": False, "tf_idf": False, "min_freq": 10, "max_len": 100, "window": 100, "width": 256}
-    CLASSIC |= {"heads": 8, "layers": 3, "pre_norm": False, "feed_forward": 512, "dropout": 0.1, "head_layers": 2}
+    CLASSIC |= {"heads": [8], "layers": 3, "pre_norm": False, "feed_forward": 512, "dropout": 0.1, "head_layers": 2}
     CLASSIC |= {"lr": 1e-4, "table_lr": 0, "schedule": "step", "warmup": 0, "epochs": 20, "batch_size": 32}
     CLASSIC |= {"piece_dropout": 0, "adversarial": 0, "balance": 0, "label_smoothing": 0}
     CLASSIC |= {"layer_drop": 0, "weight_decay": 0, "clip": 0, "patience": 20}
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require((self.width or 32) % self.heads == 0, f"--heads must divide --width, which is {self.width or 32}")
 
 
 # 1. Text
@@ -104,16 +105,6 @@ def clean_char(char: str) -> str:
 def clean_text(text: str) -> str:
     """One spelling for what people type in many ways. Training and prediction both start here."""
     return " ".join(GARBAGE.sub("", "".join(map(clean_char, text))).split())
-
-
-@cache
-def jieba() -> rjieba.Jieba:
-    return rjieba.Jieba()  # jieba's compiled port. Our own instance, lest other code add words and change our tokens.
-
-
-def tokenize(text: str, max_len: int) -> list[str]:
-    words = jieba().cut(clean_text(shorten(text, 6 * max_len)), hmm=False)  # bigrams will cover unknown words
-    return words or [" "]  # attention over no words at all would divide by zero
 
 
 # 2. Tokens
@@ -143,34 +134,44 @@ def pieces(words: list[str], subwords: bool) -> list[str]:
 class Vocabulary:
     """Numbers the pieces of the training texts, and turns texts into the network's inputs."""
 
-    batch_tokens = 8192
+    batch_tokens, unk = 8192, UNK
+    inputs = "ids", "weights", "offsets", "text_of_word", "lengths", "mask"  # what `collate` returns
 
-    def __init__(self, known: list[str], config: Any) -> None:
-        self.ids, self.config = dict(zip(known, range(len(known)), strict=True)), config
-        self.weights = np.ones(len(known), np.float32)  # how much each piece counts in its word
-        self.weights[PAD] = 0
+    def __init__(self, config: Any, known: str = "<pad>\n<unk>", weights: Any = None, dictionary: str = "") -> None:
+        self.config, self.dictionary = config, dictionary
+        self.ids = {piece: i for i, piece in enumerate(known.split("\n"))}
+        weights = [0, not config.tf_idf] if weights is None else np.asarray(weights)
+        self.weights = np.array(weights, np.float32)  # how much each piece counts in its word
 
-    @classmethod
-    def build(cls, texts: list[list[str]], config: Any) -> Self:
-        counts = Counter(chain.from_iterable(pieces(words, config.subwords) for words in texts))
-        del counts["<pad>"]
-        common = counts.most_common()[: config.max_pieces]
-        return cls(["<pad>", "<unk>", *(piece for piece, count in common if count >= config.min_freq)], config)
+    def state(self) -> dict[str, Any]:
+        return {"known": "\n".join(self.ids), "weights": torch.from_numpy(self.weights), "dictionary": self.dictionary}
 
-    def learn_weights(self, texts: list[np.ndarray], labels: np.ndarray) -> None:
+    def segment(self, text: str) -> list[str]:
+        text = clean_text(shorten(text, 6 * self.config.max_len))
+        words = segmenter(self.dictionary).cut(text, hmm=False)  # jieba. It need not guess new words: we have bigrams.
+        return words or [" "]  # attention over no words at all would divide by zero
+
+    def add(self, texts: list[list[str]]) -> None:
+        counts = Counter(chain.from_iterable(pieces(words, self.config.subwords) for words in texts))
+        new = [
+            piece for piece, count in counts.most_common() if count >= self.config.min_freq and piece not in self.ids
+        ]
+        for piece in new[: self.config.max_pieces]:
+            self.ids[piece] = len(self.ids)
+
+    def learn_weights(self, texts: list[np.ndarray], classes: list[np.ndarray]) -> None:
         """A piece counts for more the fewer texts hold it (IDF), and the more those lean towards certain classes."""
         distinct = [np.unique(text) for text in texts]
         holders = np.bincount(np.concatenate(distinct), minlength=len(self.ids))  # texts that hold each piece
         lean = np.zeros(len(self.ids))  # KL divergence: the classes of those texts, against the classes of all texts
-        for label in np.unique(labels):
-            rows = np.flatnonzero(labels == label)
+        for rows in filter(len, classes):
             inside = np.bincount(np.concatenate([distinct[row] for row in rows]), minlength=len(self.ids))
             usual = len(rows) / len(texts)
             share = (inside + 3 * usual) / (holders + 3)  # three imagined average texts: one sighting proves little
             lean += share * np.log(share / usual)
         idf = 1 + np.log((1 + len(texts)) / (1 + holders))
-        self.weights[UNK + 1 :] = (idf * np.maximum(lean, 1e-4) ** 0.4)[UNK + 1 :]
-        self.weights[UNK] = 0
+        weights = idf * np.maximum(lean, 1e-4) ** 0.4 if self.config.tf_idf else np.ones(len(self.ids))
+        self.weights = np.concatenate([self.weights, weights[len(self.weights) :]], dtype=np.float32)
 
     def number(self, words: list[str]) -> np.ndarray:
         """Piece ids, a row of three for each character or, without subwords, a row of one for each word."""
@@ -179,7 +180,7 @@ class Vocabulary:
         return ids.reshape(-1, 3 if self.config.subwords else 1)
 
     def encode(self, text: str) -> np.ndarray:
-        return self.number(tokenize(text, self.config.max_len))
+        return self.number(self.segment(text))
 
     def collate(self, texts: Sequence[np.ndarray], dropout: float = 0.0, rng: Any = None) -> tuple[Tensor, ...]:
         """Lay the texts end to end, without padding."""
@@ -207,9 +208,6 @@ class Vocabulary:
         norms = np.sqrt(np.bincount(text, weights**2 * repeats, len(lengths)))
         return weights * lengths[text] / norms[text]
 
-    def state(self) -> dict[str, Any]:
-        return {"pieces": "\n".join(self.ids), "weights": torch.from_numpy(self.weights)}
-
 
 # 3. Batches
 
@@ -233,14 +231,16 @@ class TextClassificationDataset:
     def __len__(self) -> int:
         return math.ceil(len(self.texts) / self.config.batch_size)
 
-    def __iter__(self) -> Iterator[Batch]:
+    def shuffle(self) -> list[np.ndarray]:
         rng, size = np.random.default_rng([self.config.seed, self.epoch]), self.config.batch_size
         self.epoch += 1
         order = np.argsort(self.lengths * rng.lognormal(0, 0.3, len(self.texts)))  # noise gives new batch mates
-        for start in rng.permutation(len(self)) * size:
-            rows = order[start : start + size]
-            texts = [self.texts[row] for row in rows]
-            yield self.vocabulary.collate(texts, self.config.piece_dropout, rng), self.labels[rows]
+        return [order[start : start + size] for start in rng.permutation(len(self)) * size]
+
+    def batch(self, rows: np.ndarray) -> Batch:
+        rng = np.random.default_rng([self.config.seed, self.epoch, rows[0]])
+        texts = [self.texts[row] for row in rows]
+        return self.vocabulary.collate(texts, self.config.piece_dropout, rng), self.labels[rows]
 
 
 # 4. The model
@@ -295,7 +295,7 @@ class MultiHeadAttention(nn.Module):
         else:
             scores = q @ k.transpose(2, 3) / math.sqrt(q.shape[3])  # (G, H, T, T), scaled lest the softmax saturate
             scores = scores.masked_fill(~visible, -math.inf)  # -1e9 would overflow in float16
-            attention = scores.softmax(3)  # each token's row sums to 1
+            attention = scores.float().softmax(3).to(v.dtype)  # each token's row sums to 1
             mixed = attention @ v  # (G, H, T, D / H)
         joined = mixed.transpose(1, 2).reshape(-1, x.shape[1])  # (G * T, D): the heads side by side
         return self.out(joined.index_select(0, grid.slots[wanted]))
@@ -304,16 +304,17 @@ class MultiHeadAttention(nn.Module):
 class EncoderLayer(nn.Module):
     """Attention passes information between words; the feed-forward network then works on each word alone."""
 
-    def __init__(self, config: Any) -> None:
+    def __init__(self, config: Any, heads: int) -> None:
         super().__init__()
         width, self.pre_norm = config.width, config.pre_norm
-        self.attention = MultiHeadAttention(width, config.heads)
+        attention = MultiHeadAttention(width, heads)
+        self.attention = BesideConvolution(attention, width) if config.cnn else attention
         self.expand, self.contract = nn.Linear(width, config.feed_forward), nn.Linear(config.feed_forward, width)
         # Pre-norm's large epsilon leaves small vectors small, so that a word that says little stays quiet.
         self.norm1, self.norm2 = (nn.LayerNorm(width, eps=0.1 if self.pre_norm else 1e-5) for _ in range(2))
         self.dropout = nn.Dropout(config.dropout)
         if self.pre_norm:  # the layer starts by changing nothing, and learns only what the words alone miss
-            for weight in (*self.attention.out.parameters(), *self.contract.parameters()):
+            for weight in (*attention.out.parameters(), *self.contract.parameters()):
                 nn.init.zeros_(weight)
 
     def feed_forward(self, x: Tensor) -> Tensor:
@@ -335,26 +336,21 @@ class TransformerClassifier(nn.Module):
         if config.tf_idf:  # near zero, so that a piece seen once or twice adds no noise of its own
             nn.init.normal_(self.table.weight, std=0.01)
         self.positions = PositionalEncoding(width)
-        self.layers = nn.ModuleList(EncoderLayer(config) for _ in range(config.layers))
+        self.layers = nn.ModuleList(EncoderLayer(config, heads) for heads in config.heads)
         self.head = nn.Sequential()
         for _ in range(config.head_layers - 1):
             self.head.extend([nn.Linear(width, width), nn.ReLU(), nn.Dropout(config.dropout)])
         self.head.append(nn.Linear(width, classes))
 
-    def embed(self, ids: Tensor, weights: Tensor, offsets: Tensor) -> Tensor:
-        return self.table(ids, offsets, weights)  # (N, D): each word is the weighted sum of its pieces
-
-    def classify(self, x: Tensor, layout: Sequence[Tensor], skip: bool = False) -> Tensor:
-        text_of_word, lengths, mask = layout
+    def forward(self, *inputs: Tensor, nudge: Tensor | float = 0.0, skip: bool = False) -> Tensor:
+        ids, weights, offsets, text_of_word, lengths, mask = inputs
         grid = Grid.of(mask)
+        x = self.table(ids, offsets, weights) + nudge  # (N, D): each word is the weighted sum of its pieces
         x = x + self.positions(grid)
         for layer in [] if skip else self.layers:
             x = layer(x, grid)
         total = x.new_zeros(lengths.shape[0], self.width).index_add(0, text_of_word, x)  # (B, D), of real words only
         return self.head(total / lengths[:, None])  # (B, C)
-
-    def forward(self, *inputs: Tensor) -> Tensor:
-        return self.classify(self.embed(*inputs[:3]), inputs[3:])
 
 
 # 5. Training
@@ -428,54 +424,61 @@ def fit_to_data(config: Config, texts: list[str], classes: int) -> Any:
     fitted: Any = {"max_len": min(max(2048, *lengths), 8192), "max_pieces": max(10_000_000 // width, len(texts))}
     fitted |= {"epochs": min(max(passes, round(steps * batch_size / len(texts))), 40), "batch_size": batch_size}
     fitted |= {"width": width, "layer_drop": layer_drop}
-    return replace(config, **{name: value for name, value in fitted.items() if getattr(config, name) is None})
+    heads = config.heads or [2]
+    layers = len(heads) if config.layers is None else config.layers
+    heads = heads if len(heads) == layers else heads[:1] * layers if len(set(heads)) == 1 else [0]
+    require(all(n and width % n == 0 for n in heads), f"--heads needs one number, or one a layer, that divides {width}")
+    fitted = {name: value for name, value in fitted.items() if getattr(config, name) is None}
+    return replace(config, layers=layers, heads=heads, **fitted)
 
 
-def hardest_logits(network: TransformerClassifier, batch: Batch, push: float, layer_drop: float) -> Tensor:
-    """Score each text at its hardest: with every word's vector pushed in the direction that raises the loss most."""
+def worst_direction(network: TransformerClassifier, batch: Batch, skip: bool, multi_label: bool) -> Tensor:
+    """For each word, the way to move its vector that raises the loss most. Training on that gives a safety margin."""
     inputs, labels = batch
-    skip = float(torch.rand(())) < layer_drop  # the words must do well alone, so the encoder only corrects them
-    x = network.embed(*inputs[:3])
-    if push:
-        probe = x.detach().requires_grad_()
-        loss = F.cross_entropy(network.classify(probe, inputs[3:], skip), labels, reduction="sum")
-        x = x + push * F.normalize(torch.autograd.grad(loss, probe)[0], dim=1)
-    return network.classify(x, inputs[3:], skip)
+    nudge = network.table.weight.new_zeros(len(inputs[2]), network.width, requires_grad=True)  # (N, D)
+    loss = cross_entropy(network(*inputs, nudge=nudge, skip=skip), labels, multi_label) * len(labels)
+    return F.normalize(torch.autograd.grad(loss, nudge)[0], dim=1)
 
 
-def prepare(run: Run, config: Any) -> TextClassificationDataset:
+def prepare(run: Run, config: Any) -> tuple[TextClassificationDataset, TransformerClassifier]:
     """Segment the training texts, once, and build the vocabulary from them alone."""
-    texts = [list(map(sys.intern, tokenize(text, config.max_len))) for text in run.texts]  # one copy of each word
+    vocabulary = Vocabulary(config, **run.earlier.tokenizer.state() if run.earlier else {})
+    vocabulary.dictionary += read_dictionary(config.user_dict, clean_text)
+    texts = [list(map(sys.intern, vocabulary.segment(text))) for text in run.texts]  # one copy of each word
     run.note_cut(sum(len(words) > config.max_len for words in texts), config.max_len, "words")
-    dataset = TextClassificationDataset(texts, run.targets, Vocabulary.build(texts, config))
-    if config.tf_idf:
-        dataset.vocabulary.learn_weights(dataset.texts, run.targets.numpy())
-    return dataset
+    vocabulary.add(texts)
+    dataset = TextClassificationDataset(texts, run.targets, vocabulary)
+    vocabulary.learn_weights(dataset.texts, run.members)
+    network = TransformerClassifier(config, len(vocabulary.ids), len(run.labels))
+    if config.vectors:
+        add_vectors(config, vocabulary, network.table, clean_text)
+    return dataset, network
 
 
 def train(config: Config) -> Model:
     run = Run(config, kind="transformer")
-    settings = fit_to_data(run.config, run.texts, len(run.label_ids))
-    dataset = prepare(run, settings)
-    network = TransformerClassifier(settings, len(dataset.vocabulary.ids), len(run.label_ids))
-    hardware = run.begin(settings, dataset.vocabulary, network).hardware
+    settings = fit_to_data(run.config, run.texts, len(run.labels))
+    dataset, network = prepare(run, settings)
+    hardware = run.begin(settings, dataset.vocabulary, network)
     table = network.table.weight if settings.table_lr else None
     optimizers: list[torch.optim.Optimizer] = [adamw(network, settings.lr, settings.weight_decay, leave_out=table)]
     if table is not None:
         optimizers.append(RowAdagrad(table, settings.table_lr))
     stepper = Stepper(optimizers, settings.clip, hardware)
     # Given the classes' sizes for free in training, the network need not learn to favour the large ones.
-    head_start = settings.balance * run.targets.bincount().log().to(hardware.device)
+    head_start = settings.balance * run.class_sizes.log().to(hardware.device) * (not run.multi_label)
     every = math.ceil(len(dataset) / settings.accumulate) * math.ceil(settings.epochs / 20)  # whole epochs
-    for batches in run.steps(dataset, stepper, settings.epochs, settings.accumulate):
-        rows = sum(len(labels) for _, labels in batches)
+    for batches, rows in run.steps(dataset, stepper, settings.epochs, settings.accumulate):
         push = settings.adversarial * run.step / run.total  # at full strength from the start, it drowns faint clues
         for inputs, labels in batches:
+            skip = float(torch.rand(())) < settings.layer_drop  # words must do well alone; the encoder corrects them
             with hardware.autocast():
-                logits = hardest_logits(network, (inputs, labels), push, settings.layer_drop)
-                loss = F.cross_entropy(logits + head_start, labels, label_smoothing=settings.label_smoothing)
+                nudge = push and push * worst_direction(network, (inputs, labels), skip, run.multi_label)
+                logits = network(*inputs, nudge=nudge, skip=skip)
+                loss = cross_entropy(logits + head_start, labels, run.multi_label, settings.label_smoothing)
             stepper.backward(loss * len(labels) / rows)  # every row counts alike, whatever the size of its batch
             run.record(loss, logits, labels)
+        run.team.average_gradients()  # under torchrun
         stepper.step(warm_up_and_decay(run.step, run.total, settings.warmup, settings.schedule, run.epoch))
         if run.due(every) and not run.validate(patience=settings.patience * every):
             break
@@ -484,10 +487,8 @@ def train(config: Config) -> Model:
 
 def restore(config: dict[str, Any], saved: dict[str, Any], labels: list[str]) -> tuple[Vocabulary, nn.Module]:
     """The vocabulary and an empty network for a saved model."""
-    settings = Config(**config)
-    vocabulary = Vocabulary(saved["pieces"].split("\n"), settings)
-    vocabulary.weights[:] = saved["weights"].numpy()
-    return vocabulary, TransformerClassifier(settings, len(vocabulary.ids), len(labels))
+    vocabulary = Vocabulary(Config(**config), **saved)
+    return vocabulary, TransformerClassifier(vocabulary.config, len(vocabulary.ids), len(labels))
 
 
 def main() -> None:

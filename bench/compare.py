@@ -23,7 +23,7 @@ from textcls_kit.splits import read_splits
 
 OURS = {"textcls": "textcls.py", "bert": "bert_finetune.py"}
 PEERS = {"svm": "linear.py", "fasttext": "linear.py", "textbook": "textbook.py", "hf": "hf_bert.py"}
-COLUMNS = ["Data", "System", "Accuracy", "By seed", "Seconds", "Texts/s", "Peak MB", "Model MB"]
+COLUMNS = ["Data", "System", "Accuracy", "By seed", "Seconds", "Texts/s", "One text, ms", "Peak MB", "Model MB"]
 
 
 def write_rows(data: str, folder: Path, test_rows: int | None) -> None:
@@ -71,6 +71,7 @@ def main(args: argparse.Namespace) -> None:
                     ", ".join(f"{100 * run['accuracy']:.2f}" for run in runs if len(runs) > 1),
                     f"{mean(run['seconds'] for run in runs):.1f}",
                     f"{runs[0]['predict_per_s']:,.0f}",
+                    f"{runs[0]['one_text_ms']:.1f}" if name in OURS else "",
                     f"{max(run['memory'] for run in runs):,}",
                     f"{runs[0]['size'] / 1e6:.0f}" if name in OURS else "",
                 ]

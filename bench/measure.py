@@ -18,7 +18,7 @@ class Measured(NamedTuple):
     output: str
 
 
-def python(*arguments: object) -> Measured:
+def python(*arguments: object, statuses: Sequence[int] = (0,)) -> Measured:
     """Run Python with these arguments, from start to exit."""
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         start, env = time.perf_counter(), os.environ | {"PYTHONPATH": str(ROOT)}
@@ -27,7 +27,7 @@ def python(*arguments: object) -> Measured:
         seconds, process.returncode = time.perf_counter() - start, status
         output.seek(0)
         errors.seek(0)
-        if status:
+        if os.waitstatus_to_exitcode(status) not in statuses:
             sys.exit(f"{arguments} failed:\n{errors.read().decode()[-2000:]}")
         unit = 2**20 if sys.platform == "darwin" else 2**10
         return Measured(seconds, usage.ru_maxrss // unit, output.read().decode())

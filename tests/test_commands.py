@@ -14,6 +14,7 @@ from sklearn.metrics import accuracy_score, f1_score, precision_recall_fscore_su
 
 import textcls
 from conftest import ROOT, SAMPLE, command, read_csv, read_json, run, write_csv
+from textcls_kit.commands import VERBS
 from textcls_kit.metrics import Scores
 
 INPUTS = ROOT / "tests" / "inputs"
@@ -140,12 +141,12 @@ def test_bad_input_gets_one_message_and_leaves_nothing(arguments, message, tmp_p
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("verb", ["train", "predict", "evaluate", "split"])
+@pytest.mark.parametrize("verb", ["train", *VERBS])
 def test_every_verb_has_help(approach, verb, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["script", verb, "--help"])
     with pytest.raises(SystemExit, match="0"):
         approach[0].main()
-    assert "--text-column" in capsys.readouterr().out
+    assert "usage: script" in capsys.readouterr().out
 
 
 def test_scores_equal_scikit_learns_and_line_up():

@@ -112,7 +112,9 @@ def test_a_loss_that_is_not_finite_stops_the_run(train, tmp_path):
 
 
 def test_running_out_of_memory_names_the_flags(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(textcls.TransformerClassifier, "embed", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    monkeypatch.setattr(
+        textcls.TransformerClassifier, "forward", lambda *_, **__: torch.empty(2**60, dtype=torch.uint8)
+    )
     monkeypatch.setattr(sys, "argv", ["textcls.py", "--out", str(tmp_path)])
     with pytest.raises(SystemExit, match="2"):
         textcls.main()

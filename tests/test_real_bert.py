@@ -34,9 +34,27 @@ def folder(pretrained):
 def test_cls_vectors_agree(pretrained, wordpiece, folder):
     ids, lengths, mask = wordpiece.collate([wordpiece.encode(text) for text in TEXTS[:32]])
     with torch.no_grad():
-        ours = bert_finetune.pretrained_bert(bert_finetune.read_shape(pretrained), pretrained.weights)
+        ours = bert_finetune.pretrained_bert(pretrained)
         theirs = transformers.BertModel.from_pretrained(folder)(ids, mask.long()).last_hidden_state[:, 0]
         torch.testing.assert_close(ours(ids, lengths, mask), theirs, atol=1e-4, rtol=0)
+
+
+def test_a_second_real_model_agrees_and_stays_cased():
+    name, texts = (
+        "google-bert/bert-base-multilingual-cased",
+        ["Apple 发布 iPhone 15", "Café in München 很好", "央行降息"],
+    )
+    pretrained = hub.load_pretrained(name)
+    folder = Path(torch.hub.get_dir(), "textcls", f"{name.replace('/', '--')}@main")
+    wordpiece = bert_finetune.WordPiece(pretrained.vocabulary, bert_finetune.wants_lower_case(pretrained), 512)
+    inputs = transformers.AutoTokenizer.from_pretrained(folder)(texts, padding=True, return_tensors="pt")
+    ids, lengths, mask = wordpiece.collate([wordpiece.encode(text) for text in texts])
+    assert torch.equal(ids, inputs.input_ids) and not wordpiece.lower
+    with torch.no_grad():
+        theirs = transformers.BertModel.from_pretrained(folder)(**inputs).last_hidden_state[:, 0]
+        torch.testing.assert_close(
+            bert_finetune.pretrained_bert(pretrained)(ids, lengths, mask), theirs, atol=1e-4, rtol=0
+        )
 
 
 @pytest.mark.parametrize("source", ["sample", "headlines"])

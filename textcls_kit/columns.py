@@ -38,6 +38,7 @@ class Columns:
     text: Sequence[str] = ()
     label: str | None = None
     sheet: str | None = None
+    multi_label: bool | None = None  # whether a cell may hold several labels
 
 
 class NoLabels(UserError):

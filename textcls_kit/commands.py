@@ -9,11 +9,19 @@ from typing import Any, NoReturn
 
 import torch
 
-from textcls_kit import verbs
+from textcls_kit import splitting, verbs
 from textcls_kit.messages import UserError, note
 from textcls_kit.options import RunOptions, Settings, add_flags
 
-VERBS: dict[str, Callable[[Any], object]] = {"predict": verbs.predict, "evaluate": verbs.evaluate, "split": verbs.split}
+VERBS: dict[str, Callable[[Any], object]] = {
+    "predict": verbs.predict,
+    "evaluate": verbs.evaluate,
+    "explain": verbs.explain,
+    "compare": verbs.compare,
+    "drift": verbs.drift,
+    "export": verbs.export,
+    "split": splitting.split,
+}
 OUT_OF_MEMORY = (
     "out of memory. Lower --batch-size (and raise --accumulate to keep the same training), lower --max-len, "
     "or leave a full GPU with --device cpu."
@@ -63,5 +71,5 @@ def _dispatch(arguments: Sequence[str], config: type[RunOptions], train: Callabl
 
 
 def _fail(message: str) -> NoReturn:
-    note(f"error: {message}")
+    print(f"error: {message}", file=sys.stderr)
     sys.exit(2)

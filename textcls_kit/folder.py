@@ -5,8 +5,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from textcls_kit.messages import UserError
-from textcls_kit.options import RunOptions, require
+from textcls_kit.messages import UserError, require
+from textcls_kit.options import RunOptions
 from textcls_kit.storage import MODEL_FILE
 
 

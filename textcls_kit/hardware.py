@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import torch
 
-from textcls_kit.options import HardwareOptions, require
+from textcls_kit.messages import require
+from textcls_kit.options import HardwareOptions
 
 WIDE = 256  # on a CPU, narrower layers spend more on casting to bfloat16 than they gain from it
 

@@ -21,12 +21,13 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from textcls_kit.families import check_architecture
 from textcls_kit.messages import UserError, note
 
 # The files that can supply each field of `Pretrained`, best first. Weights come last: a bad model fails cheaply.
 FILES = {
     "config": ("config.json", "bert_config.json"),
-    "vocabulary": ("vocab.txt",),
+    "vocabulary": ("vocab.txt", "tokenizer.json"),
     "tokenizer": ("tokenizer_config.json",),
     "weights": ("model.safetensors", "pytorch_model.bin"),
 }
@@ -82,6 +83,8 @@ def _read_folder(folder: Path) -> Pretrained:
                 raise UserError(f"cannot read {present[0]}: {error}") from error
         elif field != "tokenizer":
             raise UserError(f"{folder} has no {' or '.join(files)}")
+        if field == "config":
+            check_architecture(fields[field])
     return Pretrained(**fields)
 
 
@@ -93,15 +96,22 @@ def _parse(path: Path) -> Any:
     if path.name in FILES["weights"]:
         return _parse_weights(path)
     text = path.read_bytes().decode("utf-8-sig")
-    if path.name in FILES["vocabulary"]:
+    if path.name == "vocab.txt":
         # Not splitlines(): U+2028 is a token, and a split there would shift every later id.
-        tokens = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
-        if "[UNK]" not in tokens:
-            raise ValueError("it is not a WordPiece vocabulary, as it lacks [UNK]")
-        return tokens
+        return _wordpieces(text.replace("\r\n", "\n").removesuffix("\n").split("\n"))
     if not text.lstrip().startswith("{"):
         raise ValueError("it is not a JSON object")
+    if path.name == "tokenizer.json":  # all that recent versions of transformers save
+        ids = json.loads(text).get("model", {}).get("vocab")
+        tokens = {i: token for token, i in ids.items()} if isinstance(ids, dict) else {}
+        return _wordpieces([tokens.get(i, "") for i in range(max(tokens, default=0) + 1)])
     return json.loads(text)
+
+
+def _wordpieces(tokens: list[str]) -> list[str]:
+    if "[UNK]" not in tokens:
+        raise ValueError("it is not a WordPiece vocabulary, as it lacks [UNK]")
+    return tokens
 
 
 def _parse_weights(path: Path) -> dict[str, Tensor]:
@@ -135,6 +145,8 @@ def _download_model(model: str, revision: str, folder: Path) -> None:
                 found = any(_download_file(f"{base}/{file}", staged / file, checksums.get(file)) for file in files)
                 if not found and field != "tokenizer":
                     raise _download_error(f"{base}/{' or '.join(files)}", "not found (404)")
+                if field == "config":
+                    check_architecture(_parse(next(staged.iterdir())))
             staged.rename(folder)
     except OSError as error:
         if not os.path.isdir(folder):  # If it is there, a run beside this one finished first, which is as good.

@@ -1,7 +1,11 @@
-"""Keeping the work bounded: cutting long texts, and grouping texts by length."""
+"""Keeping the work bounded: cutting long texts, taking texts in chunks, and grouping them by length."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+CHUNK_TEXTS = 4096  # enough to sort into even batches
+CHUNK_CHARACTERS = 2_000_000
 
 
 def head_and_tail(items: Any, limit: int) -> Any:
@@ -12,6 +16,18 @@ def head_and_tail(items: Any, limit: int) -> Any:
 def shorten(text: str, characters: int) -> str:
     """A rough first cut, so that no time goes into the part of a huge text that the model will never see."""
     return text if len(text) <= characters else head_and_tail(" ".join(text.split()), characters)
+
+
+def chunks(items: Iterable[T], characters: Callable[[T], int]) -> Iterator[list[T]]:
+    """Bounded in rows and in characters, so that memory does not grow with the input. The last may be empty."""
+    chunk, size = [], 0
+    for item in items:
+        chunk.append(item)
+        size += characters(item)
+        if len(chunk) == CHUNK_TEXTS or size > CHUNK_CHARACTERS:
+            yield chunk
+            chunk, size = [], 0
+    yield chunk
 
 
 def group_by_length(lengths: list[int], tokens: int) -> Iterator[list[int]]:

@@ -1,6 +1,11 @@
-"""How the product speaks to its user: one kind of error, and notes on standard error."""
+"""How the product speaks to its user: one kind of error, notes on standard error, and tables that line up."""
 
+import importlib
+import os
 import sys
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
 
 from tqdm import tqdm
 
@@ -9,6 +14,53 @@ class UserError(ValueError):
     """Something the user can put right. The commands print it as one message and exit with status 2."""
 
 
+def require(condition: bool, message: str) -> None:
+    if not condition:
+        raise UserError(message)
+
+
+def optional(module: str, feature: str) -> Any:
+    """Import a library that only one feature needs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        library = module.partition(".")[0]
+        raise UserError(f'{feature} needs {library}: run pip install ".[all]" in the textcls folder') from None
+
+
+def speaks() -> bool:
+    """Of the processes that torchrun starts, only the first reports."""
+    return "TORCHELASTIC_RUN_ID" not in os.environ or os.environ["RANK"] == "0"
+
+
 def note(message: str) -> None:
     """Print to standard error, above any progress bar, so that standard output holds results alone."""
-    tqdm.write(message, file=sys.stderr)
+    if speaks():
+        tqdm.write(message, file=sys.stderr)
+
+
+def progress(items: Any = None, **style: Any) -> Any:
+    """A progress bar, where standard error is a terminal."""
+    return tqdm(items, **{"leave": False, "disable": None if speaks() else True} | style)
+
+
+def aligned(table: Sequence[Sequence[object]]) -> str:
+    """Lay out a table with its first column to the left and the others to the right."""
+    cells = [[str(cell) for cell in row] for row in table]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    lines = []
+    for row in cells:
+        gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
+        lines.append("  ".join([row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:])]))
+    return "\n".join(lines)
+
+
+def excerpt(text: str, characters: int) -> str:
+    """The start of a text, on one line and without characters that would steer a terminal."""
+    line = "".join(filter(str.isprintable, " ".join(text[: 4 * characters].split())))
+    return line if len(line) <= characters else line[:characters] + "…"
+
+
+def _width(text: str) -> int:
+    """Columns in a terminal, where a Han character takes two."""
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else not unicodedata.combining(char) for char in text)

@@ -1,75 +1,87 @@
-"""A trained classifier of either kind: what it needs from an approach, and how it labels texts."""
+"""The object that users hold: `load` opens a saved model, with a method for each verb."""
 
-from collections.abc import Iterable, Sequence, Sized
+import os
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from pathlib import Path
+from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from textcls_kit.hardware import Hardware
-from textcls_kit.lengths import group_by_length
-from textcls_kit.messages import UserError
+from textcls_kit import comparison, drift, evaluation, explanation, storage
+from textcls_kit.calibration import Calibration
+from textcls_kit.classifier import Classifier
+from textcls_kit.hardware import Hardware, choose_hardware
+from textcls_kit.int8 import quantise
+from textcls_kit.messages import UserError, require
+from textcls_kit.onnx_file import read_onnx, write_onnx
+from textcls_kit.options import HardwareOptions
+from textcls_kit.report import write_report
 
-CHUNK_TEXTS = 4096  # texts encoded at a time: enough to sort into even batches, few enough to bound memory
-
-
-class Tokenizer(Protocol):
-    """All that the kit knows of an approach, beside its network: `network(*collate(texts))` gives logits."""
-
-    batch_tokens: int  # how many tokens to predict on at once
-
-    def encode(self, text: str) -> Sized:
-        """A text in any form that `collate` takes. Its length is its number of tokens."""
-
-    def collate(self, texts: Sequence[Any]) -> tuple[Tensor, ...]:
-        """The network's inputs for some encoded texts."""
-
-    def state(self) -> dict[str, Any]:
-        """Plain data for the model file, from which the approach's `restore` rebuilds the tokenizer."""
+PathLike = str | os.PathLike[str]
 
 
-@dataclass(repr=False, eq=False)
-class Model:
-    kind: str
-    config: dict[str, Any]
-    tokenizer: Tokenizer
-    network: nn.Module
-    labels: list[str]
-    hardware: Hardware
+@dataclass(repr=False, eq=False, kw_only=True)
+class Model(Classifier):
+    file: Path
 
-    def predict(self, texts: Iterable[str]) -> list[str]:
-        """The most probable label of each text."""
-        return [self.labels[column] for column in self.predict_proba(texts).argmax(1)]
+    evaluate = evaluation.evaluate
+    explain = explanation.explain
+    compare = comparison.compare
+    drift = drift.drift
 
-    def predict_proba(self, texts: Iterable[str]) -> np.ndarray:
-        """Probabilities, (texts, labels), with the columns in the order of `labels`."""
-        texts = _checked(texts)
-        probabilities = np.empty((len(texts), len(self.labels)), np.float32)
-        for start in range(0, len(texts), CHUNK_TEXTS):
-            encoded = [self.tokenizer.encode(text) for text in texts[start : start + CHUNK_TEXTS]]
-            probabilities[start : start + CHUNK_TEXTS] = self.logits(encoded).softmax(1).numpy()
-        return probabilities
+    def report(self, texts: Iterable[str], labels: Iterable[Any], path: PathLike) -> None:
+        """Evaluate the model, and write the result as one HTML page."""
+        write_report(self.evaluate(texts, labels), path)
 
-    def logits(self, encoded: Sequence[Sized]) -> Tensor:
-        """Run the network on batches of like length, and return its scores in the order given."""
-        logits = torch.empty(len(encoded), len(self.labels))
-        with torch.no_grad(), self.hardware.autocast():
-            for rows in group_by_length([len(text) for text in encoded], self.tokenizer.batch_tokens):
-                inputs = self.tokenizer.collate([encoded[row] for row in rows])
-                logits[rows] = self.network(*(x.to(self.hardware.device) for x in inputs)).float().cpu()
-        return logits
-
-    def __repr__(self) -> str:
-        return f"<{self.kind} model with {len(self.labels)} labels, on {self.hardware}>"
+    def export(self, path: PathLike) -> float:
+        """Write the model as one ONNX file. Return how far its probabilities were seen to differ from torch's."""
+        require(_is_onnx(Path(path)), f"end the name {path} with .onnx")
+        require(not _is_onnx(self.file), f"{self.file} is already exported")
+        exact = load(self.file, "cpu", "float32")  # this one's weights may have been rounded
+        require(exact.history == self.history, f"{self.file} has been replaced by another model: load it again")
+        return write_onnx(exact, storage.contents(self), Path(path))
 
 
-def _checked(texts: Iterable[str]) -> list[str]:
-    if isinstance(texts, str):
-        raise UserError("give a list of texts, not one string: model.predict([text])")
-    texts = list(texts)
-    for index, text in enumerate(texts):
-        if not isinstance(text, str):
-            raise UserError(f"texts[{index}] is {text!r:.40}, not a string")
-    return texts
+def load(path: PathLike, device: str = "auto", precision: Any = "auto") -> Model:
+    """Open a saved model of either kind. `path` is a run folder, the model file in it, or an exported .onnx file."""
+    options = HardwareOptions(device=device, precision=precision)
+    file = Path(path, storage.MODEL_FILE) if os.path.isdir(path) else Path(path)
+    require(os.path.isfile(file), f"there is no model at {file}: give a run folder or the {storage.MODEL_FILE} in it")
+    if _is_onnx(file):
+        plain = device in ("auto", "cpu") and precision in ("auto", "float32")
+        require(plain, "an ONNX model runs on the CPU in float32: leave out --device and --precision")
+        saved, exported = read_onnx(file)
+        storage.check_format(saved, file)
+    else:
+        saved, exported = storage.read_tensors(file), None
+    try:
+        kind, config, labels = saved["kind"], saved["config"], saved["labels"]
+        with storage.uninitialised():
+            tokenizer, network = storage.approach(kind).restore(config, saved["vocabulary"], labels)
+        if exported is None:
+            hardware = _fill(network, saved["weights"], options)
+        else:
+            network, hardware = exported, Hardware(torch.device("cpu"), torch.float32)
+        learnt = Calibration(**saved["calibration"]), saved["reference"], saved["history"]
+        return Model(kind, config, tokenizer, network, labels, hardware, *learnt, file=file.absolute())
+    except (KeyError, TypeError, AttributeError, IndexError, RuntimeError) as error:
+        raise UserError(f"{file} is damaged: its parts do not fit together") from error
+
+
+def _is_onnx(path: Path) -> bool:
+    return path.suffix.lower() == ".onnx"
+
+
+def _fill(network: Any, weights: dict[str, torch.Tensor], options: HardwareOptions) -> Hardware:
+    """Give an empty network its weights, on the device and in the precision that it will predict in."""
+    hardware = choose_hardware(options, network.width)
+    for layer in network.modules():
+        if isinstance(layer, nn.Linear):  # cast here, once, and autocast has no weight to cast in each call
+            layer.to_empty(device="meta").to(hardware.dtype).to_empty(device="cpu")
+    network.load_state_dict(weights)
+    network.to(hardware.device).eval().requires_grad_(False)
+    if options.precision == "int8":
+        quantise(network)
+    return hardware

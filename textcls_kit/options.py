@@ -5,18 +5,22 @@ import inspect
 import math
 import os
 import re
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import MISSING, dataclass, fields, replace
 from types import NoneType, UnionType
 from typing import Annotated, Any, ClassVar, Literal, Self, Union, get_args, get_origin, get_type_hints
 
 from textcls_kit.columns import Columns
-from textcls_kit.messages import UserError
+from textcls_kit.messages import require
 
 Whole = Annotated[int, "a whole number, 0 or more", lambda x: 0 <= x < 2**63]
 Count = Annotated[int, "a whole number, 1 or more", lambda x: 1 <= x < 2**63]
 Share = Annotated[float, "at least 0 and below 1", lambda x: 0 <= x < 1]
+Probability = Annotated[float, "from 0 to 1", lambda x: 0 <= x <= 1]
 Amount = Annotated[float, "a number, 0 or more", lambda x: 0 <= x < math.inf]
 Rate = Annotated[float, "a number above 0", lambda x: 0 < x < math.inf]
+# Where the user's files are is no business of a model file.
+PRIVATE = {"data", "out", "resume", "overwrite", "text_column", "label_column", "sheet"}
+PRIVATE |= {"init", "teacher", "unlabelled", "user_dict", "vectors", "freeze_vectors"}
 
 
 @dataclass(kw_only=True)
@@ -67,6 +71,14 @@ class RunOptions(ColumnOptions, HardwareOptions):
     overwrite: bool = False  # replace the model in --out, once the new one is finished
     preset: Literal["default", "classic"] = "default"  # classic is the textbook recipe; other flags override it
     keep_best: Literal["macro-f1", "accuracy", "loss"] = "macro-f1"  # the validation figure that picks the model
+    multi_label: bool | None = None  # a text may have several labels, joined by | or in a JSON list
+    init: str | None = None  # start from this saved model, keeping its settings, words and classes
+    teacher: str | None = None  # also learn from the probabilities of this saved model
+    unlabelled: str | None = None  # more texts for the teacher to label
+
+    @property
+    def columns(self) -> Columns:
+        return replace(super().columns, multi_label=self.multi_label)
 
     def __post_init__(self) -> None:
         if self.preset == "classic":
@@ -75,11 +87,22 @@ class RunOptions(ColumnOptions, HardwareOptions):
         require(self.precision != "int8", "--precision int8 is for using a model, not for training one")
         require(not (self.resume and self.overwrite), "give --resume or --overwrite, not both")
         require(bool(self.out) or not (self.resume or self.overwrite), "--resume and --overwrite need --out")
+        require(bool(self.teacher) or not self.unlabelled, "--unlabelled needs a --teacher to label it")
 
 
-def require(condition: bool, message: str) -> None:
-    if not condition:
-        raise UserError(message)
+@dataclass(kw_only=True)
+class WordOptions(RunOptions):
+    """What a model over jieba's words can be given beside its data."""
+
+    user_dict: str | None = None  # more words for jieba, one a line; they are saved with the model
+    vectors: str | None = None  # start from the word vectors in this word2vec text file, plain or compressed
+    freeze_vectors: bool = False  # leave those vectors as they are
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(bool(self.vectors) or not self.freeze_vectors, "--freeze-vectors needs --vectors")
+        require(not (self.vectors and self.init), "give --vectors or --init, not both: a saved model has its vectors")
+        require(not self.vectors or os.path.isfile(self.vectors), f"--vectors {self.vectors}: no such file")
 
 
 def flag(name: str) -> str:
@@ -95,11 +118,12 @@ def add_flags(parser: argparse.ArgumentParser, settings: type[Settings]) -> None
         kind, default, text = _without_none(hint), defaults[name], comments[name].replace("%", "%%")
         how: dict[str, Any]
         if kind is bool:
-            how = {"action": argparse.BooleanOptionalAction if default else "store_true"}
+            how = {"action": "store_true" if default is False else argparse.BooleanOptionalAction}
         elif get_origin(kind) is Literal:
             how = {"choices": get_args(kind)}
         elif get_origin(kind) is list:
-            how = {"nargs": "+", "action": "extend", "metavar": "NAME"}
+            names = get_args(kind)[0] is str
+            how = {"nargs": "+", "action": "extend", "metavar": "NAME" if names else "N", "type": str if names else int}
         elif get_origin(kind) is Annotated:
             how = {"type": get_args(kind)[0], "metavar": "N" if get_args(kind)[0] is int else "X"}
         else:
@@ -134,5 +158,6 @@ def _checked(name: str, value: Any, hint: Any) -> Any:
     if get_origin(kind) is Literal:
         require(value in get_args(kind), f"{flag(name)} must be one of {', '.join(get_args(kind))}, not {value!r}")
     if get_origin(kind) is list:
-        return [str(item) for item in ([value] if isinstance(value, str | int) else value)]
+        items = value if isinstance(value, list | tuple) else [value]
+        return [_checked(name, item, get_args(kind)[0]) for item in items]
     return kind(os.fspath(value) if isinstance(value, os.PathLike) else value) if kind in (str, bool) else value

@@ -23,6 +23,7 @@ from textcls_kit.columns import (
     trim,
     width_without_header,
 )
+from textcls_kit.labels import joined, parted
 from textcls_kit.messages import UserError, note
 from textcls_kit.tables import MAX_ROW_CHARACTERS, SUFFIXES, TOO_LONG, Row, open_table, peek, read_lines
 
@@ -74,22 +75,22 @@ class Tally:
 def read_labelled(path: Path, columns: Columns, *, for_training: bool = True) -> Rows:
     """Read a table, or a folder with a subfolder per class. Rows that only test a model may all differ in label."""
     skipped = Tally()
-    with _naming(path):
+    with naming(path):
         path = _only_table(path) or path
         examples = _folder_examples(path, skipped) if path.is_dir() else _table_examples(path, columns, skipped)
-        rows = _collect(examples, skipped)
+        rows = _collect(examples, skipped, columns.multi_label)
         unusable = skipped.counts.total() - skipped.counts[NO_LABEL]
         if unusable > max(3, (len(rows) + skipped.counts.total()) / 5):
             raise UserError(f"too many rows cannot be used: {skipped}. Mend them, or check --text-column.")
         if not rows:
             raise NoLabels(f"has no row with both a text and a label{f': {skipped}' if skipped.counts else ''}")
-        if for_training and len(rows) >= 10 and len(set(rows.labels)) > 0.9 * len(rows):
+        if for_training and len(rows) >= 10 and len(_classes(rows.labels, columns.multi_label)) > 0.9 * len(rows):
             raise UserError(
                 f"nearly every row has a label of its own, such as {rows.labels[0][:20]!r}, so these are texts or ids "
                 "and not classes. Choose the column of classes with --label-column."
             )
         if not path.is_dir():
-            rows.labels = _name_classes(rows.labels, path.with_name("class.txt"))
+            rows.labels = _name_classes(rows.labels, path.with_name("class.txt"), columns.multi_label)
     if skipped.counts:
         note(f"{path}: skipped {skipped}")
     if skipped.counts[NO_LABEL]:
@@ -102,7 +103,7 @@ def read_unlabelled(source: str, columns: Columns) -> tuple[list[str], Iterator[
     path = None if source == "-" else Path(source)
     name = path or STDIN
     skipped = Tally()
-    with _naming(name):
+    with naming(name):
         if path and (table := _only_table(path)) and table.suffix.lower() != ".txt":
             path = table
         if path and path.is_dir():
@@ -112,7 +113,7 @@ def read_unlabelled(source: str, columns: Columns) -> tuple[list[str], Iterator[
             names, text, _, rows = _open(path, columns, False, skipped)
 
     def stream() -> Iterator[tuple[str, list[str]]]:
-        with _naming(name):
+        with naming(name):
             for number, cells in rows:
                 yield _text(cells, text, number), cells
         if skipped.counts:
@@ -135,7 +136,7 @@ def spelled(path: Path | str) -> str:
 
 
 @contextmanager
-def _naming(source: Path | str) -> Iterator[None]:
+def naming(source: Path | str) -> Iterator[None]:
     """Begin each error with the file that it is about."""
     try:
         yield
@@ -145,17 +146,27 @@ def _naming(source: Path | str) -> Iterator[None]:
         raise UserError(f"{source}: {error.strerror}") from None
 
 
-def _collect(examples: Iterable[Example], skipped: Tally) -> Rows:
-    rows = Rows([], [])
-    classes: dict[str, str] = {}  # so that the rows of a class share one string
+def _classes(cells: list[str], multi_label: bool | None) -> set[str]:
+    return {label for cell in set(cells) for label in parted(cell, multi_label)}
+
+
+def _collect(examples: Iterable[Example], skipped: Tally, multi_label: bool | None) -> Rows:
+    rows, classes = Rows([], []), {""}
+    spelling: dict[str, str] = {}  # so that the rows of a class share one string
     for place, text, label in examples:
-        if label not in classes:
-            classes[label] = unicodedata.normalize("NFC", trim(label))
-            if len(classes) - ("" in classes) > MAX_CLASSES:
+        if label not in spelling:
+            cell = unicodedata.normalize("NFC", trim(label))
+            if multi_label and cell:
+                cell = joined(parted(cell))
+            elif cell.startswith("[") and len(listed := parted(cell)) < 2 and cell[1] in "\"']":
+                cell = "".join(listed)  # a list of one label, or of none
+            spelling[label] = cell
+            classes.update(parted(cell, multi_label))
+            if len(classes) - 1 > MAX_CLASSES:
                 raise UserError(f"has more than the limit of {MAX_CLASSES:,} classes. Is --label-column right?")
-        if text and classes[label]:
+        if text and spelling[label]:
             rows.texts.append(text)
-            rows.labels.append(classes[label])
+            rows.labels.append(spelling[label])
         else:
             skipped.add(NO_LABEL if text else "no text", place)
     return rows
@@ -300,12 +311,12 @@ def _document(path: Path) -> str:
     raise UserError("is empty")
 
 
-def _name_classes(labels: list[str], listing: Path) -> list[str]:
+def _name_classes(labels: list[str], listing: Path, multi_label: bool | None) -> list[str]:
     """Replace class numbers by the names in class.txt: one a line from 0, or each beside its number."""
-    numbers = set(labels)
+    numbers = _classes(labels, multi_label)
     if not listing.is_file() or not all(re.fullmatch(r"\d{1,9}(\.0)?", number) for number in numbers):
         return labels
-    with _naming(listing.name):
+    with naming(listing.name):
         lines = [trim(line) for _, line in read_lines(listing) if trim(line)]
     names = dict(enumerate(lines))
     for pattern in (r"(?P<number>\d+)[\s,:]+(?P<name>.+)", r"(?P<name>.+?)[\s,:]+(?P<number>\d+)"):
@@ -318,4 +329,6 @@ def _name_classes(labels: list[str], listing: Path) -> list[str]:
             "unless each gives a number and a name. Add the name, or move class.txt away."
         )
     name_of = {number: names[int(float(number))] for number in numbers}
+    if multi_label:
+        return [joined(name_of[number] for number in parted(cell)) for cell in labels]
     return [name_of[label] for label in labels]

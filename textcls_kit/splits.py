@@ -5,12 +5,13 @@ import random
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
 
 from textcls_kit.columns import Columns, NoLabels
+from textcls_kit.labels import parted, refuse_joined_classes
 from textcls_kit.messages import UserError, note
 from textcls_kit.reading import Rows, read_labelled, spelled, visible
 from textcls_kit.tables import SUFFIXES
@@ -29,19 +30,21 @@ class Splits:
     train: Rows
     val: Rows
     test: Rows | None
-    labels: list[str]  # the training labels, sorted
+    labels: list[str]  # those known beforehand, then the other training labels, sorted
     partly_labelled: Path | None = None  # a file that also had texts without a label
+    multi_label: bool | None = None
 
 
-def read_splits(data: str, columns: Columns, seed: int) -> Splits:
+def read_splits(data: str, columns: Columns, seed: int, known: Sequence[str] = ()) -> Splits:
     path = _locate(data)
     parts = _find_parts(path)
     if parts and "train" not in parts:
         raise UserError(f"{path} has no train file. Add one, or give the file to train on as --data.")
     train = read_labelled(parts.get("train", path), columns)
-    labels = sorted(set(train.labels), key=_label_order)
+    refuse_joined_classes(train.labels, columns.multi_label)
+    labels = [*known, *sorted(_counts(train, columns.multi_label).keys() - set(known), key=_label_order)]
     if len(labels) < 2:
-        raise UserError(f"{path}: training needs at least two classes, but every row is labelled {labels[0]}")
+        raise UserError(f"{path}: training needs at least two classes, but every row is labelled {train.labels[0]}")
     val, test = (_read_if_labelled(parts.get(part), columns) for part in ("val", "test"))
     partly_labelled = next((rows.partly_labelled for rows in (train, val, test) if rows and rows.partly_labelled), None)
     if val is None:
@@ -51,7 +54,7 @@ def read_splits(data: str, columns: Columns, seed: int) -> Splits:
         if not val:
             raise UserError(f"{path}: no row can be spared for validation. Give some class two different texts.")
         note(f"held out {len(val):,} of {len(train) + len(val):,} rows for validation")
-    return Splits(train, val, test, labels, partly_labelled)
+    return Splits(train, val, test, labels, partly_labelled, columns.multi_label)
 
 
 def read_for_evaluation(data: str, columns: Columns) -> Rows:
@@ -102,7 +105,7 @@ def describe(splits: Splits) -> str:
     """A few lines on the data: sizes, classes, lengths, and what would make a score mislead."""
     train = splits.train
     others = {name: rows for name, rows in (("validation", splits.val), ("test", splits.test)) if rows}
-    counts = Counter(train.labels)
+    counts = _counts(train, splits.multi_label)
     lengths = sorted(map(len, train.texts))
     lines = [
         "rows: " + ", ".join(f"{len(rows):,} {name}" for name, rows in {"training": train, **others}.items()),
@@ -122,10 +125,14 @@ def describe(splits: Splits) -> str:
     for name, rows in others.items():
         if leaked := sum(_fingerprint(text) in label_of for text in rows.texts):
             lines.append(f"{name} texts that also occur in training: {leaked:,} ({leaked / len(rows):.1%})")
-        if unseen := Counter(label for label in rows.labels if label not in counts):
-            listed = _abridged(f"{label} ({count:,})" for label, count in unseen.most_common())
+        found, known = _counts(rows, splits.multi_label).most_common(), set(splits.labels)
+        if listed := _abridged(f"{label} ({count:,})" for label, count in found if label not in known):
             lines.append(f"{name} labels never seen in training, whose rows count as wrong: {listed}")
     return "\n".join(lines)
+
+
+def _counts(rows: Rows, multi_label: bool | None) -> Counter[str]:
+    return Counter(label for cell in rows.labels for label in parted(cell, multi_label))
 
 
 def _locate(data: str) -> Path:

@@ -2,8 +2,8 @@
 
 import importlib
 import json
-import os
 from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -13,11 +13,8 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from textcls_kit.atomic import replacing
-from textcls_kit.hardware import choose_hardware
-from textcls_kit.int8 import quantise
-from textcls_kit.messages import UserError
-from textcls_kit.model import Model
-from textcls_kit.options import HardwareOptions, require
+from textcls_kit.classifier import Classifier
+from textcls_kit.messages import UserError, require
 
 FORMAT = 1
 MODEL_FILE = "model.pt"
@@ -28,45 +25,28 @@ def approach(kind: str) -> ModuleType:
     return importlib.import_module(KINDS[kind])
 
 
-def save(model: Model, weights: Mapping[str, Tensor], path: Path) -> None:
-    contents = {
+def contents(model: Classifier) -> dict[str, Any]:
+    """All of a model but its weights."""
+    return {
         "format": FORMAT,
         "kind": model.kind,
         "config": model.config,
         "vocabulary": model.tokenizer.state(),
         "labels": model.labels,
-        "weights": dict(weights),
+        "calibration": asdict(model.calibration),
+        "reference": model.reference,
+        "history": model.history,
     }
-    write_tensors(contents, path)
 
 
-def load(path: str | os.PathLike[str], device: str = "auto", precision: Any = "auto") -> Model:
-    """Open a saved model of either kind. `path` is a run folder or the model file in it."""
-    options = HardwareOptions(device=device, precision=precision)
-    file = Path(path, MODEL_FILE) if os.path.isdir(path) else Path(path)
-    require(os.path.isfile(file), f"there is no model at {file}: give a run folder or the {MODEL_FILE} in it")
-    saved = read_tensors(file)
-    require(saved.get("kind") in list(KINDS), f"{file} holds a kind of model that this textcls does not know")
-    try:
-        with uninitialised():
-            tokenizer, network = approach(saved["kind"]).restore(saved["config"], saved["vocabulary"], saved["labels"])
-        hardware = choose_hardware(options, network.width)
-        for layer in network.modules():
-            if isinstance(layer, nn.Linear):  # cast here, once, and autocast has no weight to cast in each call
-                layer.to_empty(device="meta").to(hardware.dtype).to_empty(device="cpu")
-        network.load_state_dict(saved["weights"])
-    except (KeyError, TypeError, AttributeError, IndexError, RuntimeError) as error:
-        raise UserError(f"{file} is damaged: its parts do not fit together") from error
-    network.to(hardware.device).eval().requires_grad_(False)
-    if precision == "int8":
-        quantise(network)
-    return Model(saved["kind"], saved["config"], tokenizer, network, saved["labels"], hardware)
+def save(model: Classifier, weights: Mapping[str, Tensor], path: Path) -> None:
+    write_tensors(contents(model) | {"weights": dict(weights)}, path)
 
 
-def write_tensors(contents: dict[str, Any], path: Path) -> None:
+def write_tensors(saved: dict[str, Any], path: Path) -> None:
     with replacing(path) as file:
         try:
-            torch.save(contents, file)
+            torch.save(saved, file)
         except RuntimeError as error:  # torch buries a full disk's OSError under an error of its own
             raise error.__context__ or error from None
 
@@ -79,14 +59,19 @@ def read_tensors(path: Path) -> dict[str, Any]:
         raise UserError(f"cannot read {path}: {error.strerror}") from error
     except Exception as error:  # a damaged archive can raise nearly anything
         raise UserError(f"{path} is cut short, damaged, or not a file that textcls saved") from error
-    require(isinstance(saved, dict) and isinstance(saved.get("format"), int), f"{path} was not saved by textcls")
-    require(saved["format"] <= FORMAT, f"{path} was saved by a newer textcls (format {saved['format']}): upgrade")
+    check_format(saved, path)
     return saved
 
 
-def write_json(contents: object, path: Path) -> None:
+def check_format(saved: Any, path: Path) -> None:
+    require(isinstance(saved, dict) and isinstance(saved.get("format"), int), f"{path} was not saved by textcls")
+    require(saved["format"] <= FORMAT, f"{path} was saved by a newer textcls (format {saved['format']}): upgrade")
+    require(saved.get("kind") in list(KINDS), f"{path} holds a kind of model that this textcls does not know")
+
+
+def write_json(value: object, path: Path) -> None:
     with replacing(path) as file:
-        file.write(json.dumps(contents, ensure_ascii=False, indent=1).encode() + b"\n")
+        file.write(json.dumps(value, ensure_ascii=False, indent=1).encode() + b"\n")
 
 
 class uninitialised(TorchFunctionMode):

@@ -13,13 +13,13 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 import charset_normalizer
 
 from textcls_kit.columns import TOP_ROWS, Columns, count_names, filled_width, find_header, usual_width
-from textcls_kit.messages import UserError, note
-from textcls_kit.writing import import_openpyxl, unescape
+from textcls_kit.messages import UserError, note, optional
+from textcls_kit.writing import unescape
 
 T = TypeVar("T")
 Line = tuple[int, str]
@@ -79,18 +79,23 @@ def read_lines(path: Path | None, limit: int = MAX_ROW_CHARACTERS) -> Iterator[L
     """Stream the numbered lines of a file or of standard input, with their line ends."""
     try:
         with path.open("rb") if path else nullcontext(sys.stdin.buffer) as file:
-            sample = file.read(SAMPLE_BYTES) + file.readline(4 * limit)  # to a line's end, so that no character is cut
-            if len(sample) == SAMPLE_BYTES + 4 * limit:
-                raise UserError(f"has a line that {TOO_LONG}")
-            text = io.TextIOWrapper(io.BufferedReader(_Rewound(sample, file.read)), _encoding(sample), newline="")
-            for number, line in enumerate(iter(partial(text.readline, limit + 3), ""), 1):
-                if len(line) > limit and len(line.rstrip("\r\n")) > limit:
-                    raise UserError(f"line {number:,} {TOO_LONG}")
-                yield number, line.removeprefix("\ufeff")
-    except UnicodeError:
-        raise UserError(f"part of it {NOT_TEXT}") from None
+            yield from decoded_lines(file, limit)
     except OSError as error:
         raise UserError(f"cannot be read: {error.strerror or error}") from None
+
+
+def decoded_lines(file: BinaryIO, limit: int = MAX_ROW_CHARACTERS) -> Iterator[Line]:
+    sample = file.read(SAMPLE_BYTES) + file.readline(4 * limit)  # to a line's end, so that no character is cut
+    if len(sample) == SAMPLE_BYTES + 4 * limit:
+        raise UserError(f"has a line that {TOO_LONG}")
+    text = io.TextIOWrapper(io.BufferedReader(_Rewound(sample, file.read)), _encoding(sample), newline="")
+    try:
+        for number, line in enumerate(iter(partial(text.readline, limit + 3), ""), 1):
+            if len(line) > limit and len(line.rstrip("\r\n")) > limit:
+                raise UserError(f"line {number:,} {TOO_LONG}")
+            yield number, line.removeprefix("\ufeff")
+    except UnicodeError:
+        raise UserError(f"part of it {NOT_TEXT}") from None
 
 
 def _encoding(sample: bytes) -> str:
@@ -260,7 +265,7 @@ def _cell_text(value: object) -> str:
         return ""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    if isinstance(value, list) and all(isinstance(item, str | int) for item in value):
+    if isinstance(value, list) and value and all(isinstance(item, str | int) for item in value):
         return "|".join(map(str, value))
     return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list | bool) else str(value)
 
@@ -288,7 +293,7 @@ def _sheet_rows(path: Path, columns: Columns) -> Iterator[Row]:
 
 
 def _read_workbook(path: Path, with_hidden: bool) -> dict[str, list[list[str]]]:
-    openpyxl = import_openpyxl()
+    openpyxl = optional("openpyxl", "an .xlsx file")
     sheets = {}
     try:
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # they are about styles

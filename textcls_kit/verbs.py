@@ -1,45 +1,45 @@
-"""The verbs predict, evaluate and split. Each takes a dataclass, which is also its command line."""
+"""The verbs that use a model. Each takes a dataclass, which is also its command line."""
 
 import json
 import os
-import random
-from collections import defaultdict
+import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
-from textcls_kit import storage
-from textcls_kit.messages import note
-from textcls_kit.metrics import Scores
-from textcls_kit.model import CHUNK_TEXTS, Model
-from textcls_kit.options import ColumnOptions, Count, HardwareOptions, Share, Whole, require
-from textcls_kit.reading import Rows, read_labelled, read_unlabelled
-from textcls_kit.splits import hold_out, read_for_evaluation
+from textcls_kit.labels import parted
+from textcls_kit.lengths import chunks
+from textcls_kit.messages import note, progress, require
+from textcls_kit.model import Model, load
+from textcls_kit.options import ColumnOptions, Count, HardwareOptions, Probability, Settings
+from textcls_kit.reading import Rows, read_unlabelled
+from textcls_kit.report import check_report, write_report
+from textcls_kit.splits import read_for_evaluation
 from textcls_kit.writing import Cell, write_table
 
-CHUNK_CHARACTERS = 2_000_000
 Record = tuple[str, list[str]]  # the text to classify, and the cells to pass through
 
 
 @dataclass(kw_only=True)
-class ModelOptions(ColumnOptions, HardwareOptions):
-    POSITIONAL = ("model", "text")
+class ModelOptions(HardwareOptions):
+    POSITIONAL = ("model", "text", "model_b")
 
-    model: str  # a run folder, or the model file in it
+    model: str  # a run folder, the model file in it, or an exported .onnx file
 
-    def load(self) -> Model:
-        return storage.load(self.model, self.device, self.precision)
+    def load(self, path: str | None = None) -> Model:
+        return load(path or self.model, self.device, self.precision)
 
 
 @dataclass(kw_only=True)
-class PredictOptions(ModelOptions):
+class PredictOptions(ColumnOptions, ModelOptions):
     text: list[str] = field(default_factory=list)  # texts to label
     input: str | None = None  # a file or folder to label instead; - is standard input
     output: str | None = None  # a .csv, .tsv, .jsonl, .json or .xlsx file (default: standard output)
     top_k: Count = 1  # how many labels to give for each text
+    min_confidence: Probability = 0.0  # leave a row unlabelled if its label is less probable than this
 
 
 def predict(options: PredictOptions) -> None:
@@ -48,105 +48,147 @@ def predict(options: PredictOptions) -> None:
     records: Iterable[Record]
     if options.input:
         header, records = read_unlabelled(options.input, options.columns)
+        _spare_input(options.input, options.output)
     else:
-        texts = [text.encode(errors="surrogateescape").decode(errors="replace") for text in options.text]
-        header, records = ["text"], [(text, [text]) for text in texts]
+        header, records = ["text"], [(text, [text]) for text in map(_typed, options.text)]
     output = Path(options.output) if options.output else None
-    if output and output.exists() and options.input and os.path.exists(options.input):
-        require(not output.samefile(options.input), "--output is the same file as --input: give it another name")
     if output and output.suffix.lower() in (".jsonl", ".json"):  # programs rely on the key "text"
-        kept = [column for column, name in enumerate(header) if name != "text" or _joins(options)]
+        joins = options.text_column not in (None, ["text"])
+        kept = [column for column, name in enumerate(header) if name != "text" or joins]
         records = ((text, [text, *(cells[column] for column in kept)]) for text, cells in records)
         header = ["text", *(header[column] for column in kept)]
     model = options.load()
     top_k = min(options.top_k, len(model.labels))
     added = [name + (f"_{k}" if k > 1 else "") for k in range(1, top_k + 1) for name in ("label", "probability")]
     header = [f"original_{name}" if name.lower() in added else name for name in header]
-    with tqdm(records, unit=" texts", delay=3, leave=False, disable=None if output else True) as counted:
-        write_table(output, header + added, _labelled(model, counted, top_k))
+    with progress(records, unit=" texts", delay=3, disable=None if output else True) as counted:
+        write_table(output, header + added, _labelled(model, counted, top_k, options.min_confidence))
 
 
-def _joins(options: PredictOptions) -> bool:
-    return bool(options.text_column) and options.text_column != ["text"]
-
-
-def _labelled(model: Model, records: Iterable[Record], top_k: int) -> Iterator[list[Cell]]:
-    for chunk in _chunks(records):
-        probabilities = model.predict_proba([text for text, _ in chunk if text.strip()])
-        ranks = (-probabilities).argsort(1, kind="stable")[:, :top_k]
-        answers = zip(ranks.tolist(), np.take_along_axis(probabilities, ranks, 1).tolist(), strict=True)
+def _labelled(model: Model, records: Iterable[Record], top_k: int, least: float) -> Iterator[list[Cell]]:
+    for chunk in chunks(records, lambda record: sum(map(len, record[1]))):
+        answers = _answers(model, [text for text, _ in chunk if text.strip()], top_k, least)
         for text, cells in chunk:
-            row: list[Cell] = [*cells]
-            if text.strip():
-                for column, probability in zip(*next(answers), strict=True):
-                    row += [model.labels[column], round(probability, 4)]
+            row = [*cells, *(next(answers) if text.strip() else ())]
             yield row + [None] * (len(cells) + 2 * top_k - len(row))
 
 
-def _chunks(records: Iterable[Record]) -> Iterator[list[Record]]:
-    """Bounded in rows and in characters, so that memory does not grow with the file."""
-    chunk, characters = [], 0
-    for record in records:
-        chunk.append(record)
-        characters += sum(map(len, record[1]))
-        if len(chunk) == CHUNK_TEXTS or characters > CHUNK_CHARACTERS:
-            yield chunk
-            chunk, characters = [], 0
-    yield chunk
+def _answers(model: Model, texts: list[str], top_k: int, least: float) -> Iterator[list[Cell]]:
+    """For each text, the model's answer and then the likeliest labels that are not part of it."""
+    probabilities = model.predict_proba(texts)
+    cells, confidence = model.decide(probabilities)
+    for index, (cell, probability) in enumerate(zip(cells, confidence.tolist(), strict=True)):
+        answer: list[Cell] = [cell if probability >= least else None, round(probability, 4)]
+        if top_k > 1:
+            given, row = parted(cell, model.multi_label), probabilities[index]
+            ranked = np.argsort(-row, kind="stable")[: len(given) + top_k].tolist()
+            for column in [column for column in ranked if model.labels[column] not in given][: top_k - 1]:
+                answer += [model.labels[column], round(float(row[column]), 4)]
+        yield answer
 
 
 @dataclass(kw_only=True)
-class EvaluateOptions(ModelOptions):
+class ScoreOptions(ColumnOptions, ModelOptions):
     data: str  # a labelled file, a folder per class, or a split folder (its test rows, else its validation rows)
-    json: bool = False  # print the scores as JSON
+    json: bool = False  # print the result as JSON
+
+    def read(self, *models: Model) -> Rows:
+        rows = read_for_evaluation(self.data, replace(self.columns, multi_label=models[0].multi_label))
+        labels = {label for cell in set(rows.labels) for label in parted(cell, models[0].multi_label)}
+        for model in models:
+            if unknown := sorted(labels - set(model.labels)):
+                note(f"labels that {model.file} never saw, whose rows count as wrong: {', '.join(unknown[:20])}")
+        return rows
+
+
+@dataclass(kw_only=True)
+class EvaluateOptions(ScoreOptions):
+    report: str | None = None  # write an .html page on the model and its mistakes
+    errors: str | None = None  # save the mistakes for relabelling, as .csv, .tsv, .jsonl, .json or .xlsx
 
 
 def evaluate(options: EvaluateOptions) -> None:
     """Score a model on labelled rows."""
+    _spare_input(options.data, options.errors)
+    if options.report:
+        check_report(options.report)
     model = options.load()
-    rows = read_for_evaluation(options.data, options.columns)
-    if unknown := sorted(set(rows.labels) - set(model.labels)):
-        note(f"labels that the model never saw, whose rows count as wrong: {', '.join(unknown[:20])}")
-    scores = Scores(rows.labels, model.predict(rows.texts), model.labels)
-    print(json.dumps(scores.summary()) if options.json else scores)
+    rows = options.read(model)
+    evaluation = model.evaluate(rows.texts, rows.labels)
+    if options.report:
+        write_report(evaluation, options.report)
+        note(f"wrote {options.report}")
+    if options.errors:
+        evaluation.write_errors(options.errors)
+        note(f"wrote {(~evaluation.right).sum():,} mistakes to {options.errors}: correct its column 'label'")
+    _show(evaluation, options.json)
 
 
 @dataclass(kw_only=True)
-class SplitOptions(ColumnOptions):
-    POSITIONAL = ("source",)
-
-    source: str  # a folder per class, or a labelled file
-    out: str = "split_csv"  # the folder for train.csv and val.csv
-    per_class: Count | None = None  # take at most this many texts of each class, at random (default: all)
-    classes: list[str] | None = None  # take only these classes (default: all)
-    val_ratio: Share = 0.2  # the share of each class that goes into val.csv
-    seed: Whole = 0  # the same seed gives the same split
-    overwrite: bool = False  # replace the files in --out
+class CompareOptions(ScoreOptions):
+    model_b: str  # the model to set against the first, which is called A
 
 
-def split(options: SplitOptions) -> None:
-    """Write cleaned, stratified train.csv and val.csv."""
-    files = [Path(options.out, name) for name in ("train.csv", "val.csv")]
-    require(options.val_ratio > 0, "--val-ratio must be above 0")
-    taken = any(file.exists() for file in files)
-    require(options.overwrite or not taken, f"{options.out} already holds a split: give --overwrite or another --out")
-    rows = read_labelled(Path(options.source), options.columns)
-    by_class = defaultdict(list)
-    for text, label in zip(rows.texts, rows.labels, strict=True):
-        by_class[label].append(text)
-    clean_text, shuffler, chosen = storage.approach("transformer").clean_text, random.Random(options.seed), []
-    for label in dict.fromkeys(options.classes or sorted(by_class)):
-        require(label in by_class, f"{options.source} has no class {label}, only {', '.join(sorted(by_class)[:50])}")
-        texts = shuffler.sample(by_class[label], len(by_class[label]))[: options.per_class]
-        chosen += [(clean_text(text), label) for text in texts]
-    usable = [row for row in shuffler.sample(chosen, len(chosen)) if row[0]]
-    if len(usable) < len(chosen):
-        note(f"left out {len(chosen) - len(usable):,} texts that are empty once cleaned")
-    parts = hold_out(
-        Rows([text for text, _ in usable], [label for _, label in usable]), options.val_ratio, options.seed
-    )
-    require(len(parts[1]) > 0, "no row can be spared for validation: some class needs two different texts")
-    os.makedirs(options.out, exist_ok=True)
-    for file, part in zip(files, parts, strict=True):
-        write_table(file, ["text", "label"], zip(part.texts, part.labels, strict=True))
-        print(f"{file}: {len(part):,} rows")
+def compare(options: CompareOptions) -> None:
+    """Test whether one model is better than another, on the same labelled rows."""
+    model_a, model_b = options.load(), options.load(options.model_b)
+    rows = options.read(model_a, model_b)
+    _show(model_a.compare(model_b, rows.texts, rows.labels), options.json)
+
+
+@dataclass(kw_only=True)
+class ExplainOptions(ModelOptions):
+    text: str  # the text to explain
+    label: str | None = None  # the label to explain (default: the most probable)
+    top_k: Count = 15  # how many words to show
+
+
+def explain(options: ExplainOptions) -> None:
+    """Show which words drove a prediction. A word's weight is how far the label's log-odds fall without it."""
+    label = options.label and _typed(options.label)
+    print(options.load().explain(_typed(options.text), label).table(options.top_k))
+
+
+@dataclass(kw_only=True)
+class DriftOptions(ColumnOptions, ModelOptions):
+    input: str  # a file or folder of new texts; - is standard input
+    json: bool = False  # print the result as JSON
+
+
+def drift(options: DriftOptions) -> None:
+    """Check whether new texts are like those that the model was validated on. Exits with status 1 if not."""
+    records = read_unlabelled(options.input, options.columns)[1]
+    with progress(records, unit=" texts", delay=3) as counted:
+        result = options.load().drift(text for text, _ in counted)
+    _show(result, options.json)
+    if result.drifted:
+        sys.exit(1)
+
+
+@dataclass(kw_only=True)
+class ExportOptions(Settings):
+    POSITIONAL = ("model",)
+
+    model: str  # a run folder, or the model file in it
+    output: str  # the .onnx file to write
+
+
+def export(options: ExportOptions) -> None:
+    """Write a model as one ONNX file, and check it against the original."""
+    gap = load(options.model, "cpu", "float32").export(options.output)
+    print(f"{options.output}: on ONNX Runtime, its probabilities were within {gap:.1g} of the model's")
+
+
+def _typed(argument: str) -> str:
+    """A command-line argument as UTF-8, whatever the locale."""
+    return argument.encode(errors="surrogateescape").decode(errors="replace")
+
+
+def _spare_input(source: str, output: str | None) -> None:
+    if output and os.path.exists(output) and os.path.exists(source):
+        inside = Path(output).resolve().is_relative_to(Path(source).resolve()) or os.path.samefile(source, output)
+        require(not inside, f"{output} is part of the input, and would be replaced: give it another name")
+
+
+def _show(result: Any, as_json: bool) -> None:
+    print(json.dumps(result.summary(), ensure_ascii=False) if as_json else result)

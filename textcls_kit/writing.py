@@ -9,11 +9,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from types import ModuleType
 from typing import BinaryIO
 
 from textcls_kit.atomic import replacing
-from textcls_kit.messages import UserError, note
+from textcls_kit.messages import UserError, note, optional
 
 Cell = str | float | None
 Body = Iterable[Sequence[Cell]]
@@ -48,14 +47,6 @@ def escape(cell: str) -> str:
 
 def unescape(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and escape(cell[1:]) == cell else cell
-
-
-def import_openpyxl() -> ModuleType:
-    try:
-        import openpyxl
-    except ImportError:
-        raise UserError('.xlsx files need openpyxl: run pip install ".[all]" in the textcls folder') from None
-    return openpyxl
 
 
 def _escaped(row: Sequence[Cell]) -> list[str]:
@@ -97,7 +88,7 @@ def _write_json_array(file: BinaryIO, header: list[str], rows: Body) -> None:
 
 
 def _write_workbook(file: BinaryIO, header: list[str], rows: Body) -> None:
-    openpyxl = import_openpyxl()
+    openpyxl = optional("openpyxl", "an .xlsx file")
     workbook = openpyxl.Workbook(write_only=True)
     sheet = workbook.create_sheet()
     cut = 0

@@ -1,0 +1,48 @@
+"""--teacher: train on another model's probabilities, for the labelled texts and for unlabelled ones."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from textcls_kit.classifier import Classifier
+from textcls_kit.messages import note, progress, require
+from textcls_kit.model import load
+from textcls_kit.reading import read_unlabelled
+from textcls_kit.team import Team
+
+TEACHER_SHARE = 0.5  # of a labelled text's target; the rest is its label
+CHUNK = 1024
+
+
+def distil(config: Any, texts: list[str], targets: Tensor, labels: list[str], team: Team) -> tuple[list[str], Tensor]:
+    """The training texts followed by the unlabelled ones, and a row of probabilities for each."""
+    teacher = load(config.teacher, config.device, config.precision)
+    odd = ", ".join(sorted(set(teacher.labels) ^ set(labels))[:10])
+    require(not odd, f"--teacher must have the classes of the data, but only one of the two has {odd}")
+    require(teacher.multi_label == bool(config.multi_label), "--teacher and this run must agree on --multi-label")
+    extra = []
+    if config.unlabelled:
+        records = read_unlabelled(config.unlabelled, replace(config.columns, sheet=None))[1]
+        labelled = set(texts)
+        extra = [text for text in dict.fromkeys(text for text, _ in records) if text and text not in labelled]
+        require(bool(extra), f"{config.unlabelled} holds no text that is not in the training rows already")
+    note(f"the teacher reads {len(texts):,} labelled and {len(extra):,} unlabelled texts")
+    taught = team.map(lambda part: probabilities(teacher, part, labels), texts + extra)
+    taught[: len(texts)] = torch.lerp(spread(targets, len(labels)), taught[: len(texts)], TEACHER_SHARE)
+    return texts + extra, taught
+
+
+def probabilities(teacher: Classifier, texts: list[str], labels: list[str]) -> Tensor:
+    """The teacher's probabilities in the columns of `labels`; zero for a label that it lacks."""
+    taught, columns = torch.zeros(len(texts), len(labels)), [labels.index(label) for label in teacher.labels]
+    for start in progress(range(0, len(texts), CHUNK), unit_scale=CHUNK, unit=" texts", delay=3):
+        taught[start : start + CHUNK, columns] = torch.from_numpy(teacher.predict_proba(texts[start : start + CHUNK]))
+    return taught
+
+
+def spread(targets: Tensor, classes: int) -> Tensor:
+    """Targets as rows of probabilities."""
+    return targets if targets.ndim == 2 else F.one_hot(targets, classes).float()
