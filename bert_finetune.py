@@ -3,7 +3,9 @@
     text -> WordPiece ids -> batches -> BERT, with pretrained weights -> the [CLS] vector -> a score for each class
 
 This is chapter two. Attention, the schedule and the mixed-precision step come from textcls.py: read that first.
-What is new is that the encoder has already learnt Chinese, so a few short epochs teach it the task.
+What is new is that the encoder has already learnt Chinese, by guessing hidden characters in a great deal of unlabelled
+text. So a few short epochs teach it the task. The order is: 1. tokens, 2. batches, 3. the model, 4. its pretrained
+weights, 5. training.
 
     python bert_finetune.py --data FOLDER_OR_FILE
 
@@ -24,22 +26,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+import textcls_kit as kit
 from textcls import Grid, MultiHeadAttention, Stepper, adamw, warm_up_and_decay
-from textcls_kit import commands, hub
-from textcls_kit.families import plain_weights
-from textcls_kit.lengths import group_by_length, head_and_tail, shorten
-from textcls_kit.memo import memoised
-from textcls_kit.messages import require
-from textcls_kit.model import Model
-from textcls_kit.model import load as load
-from textcls_kit.options import Amount, Count, Rate, RunOptions, Share, Whole
-from textcls_kit.run import Batch, Run
-from textcls_kit.storage import uninitialised
-from textcls_kit.targets import cross_entropy
+from textcls_kit import Amount, Batch, Count, Rate, Share, Whole
+from textcls_kit import load as load
 
 
 @dataclass(kw_only=True)
-class Config(RunOptions):
+class Config(kit.RunOptions):
     """Fine-tune BERT to classify Chinese text."""
 
     pretrained: str = "google-bert/bert-base-chinese"  # a name on the Hugging Face hub, or a local folder
@@ -49,15 +43,17 @@ class Config(RunOptions):
     epochs: Count | None = None  # passes over the training rows (default: 2, or more for small data)
     batch_size: Count = 32  # rows a batch
     accumulate: Count = 1  # batches an optimiser step
-    lr: Rate = 1.5e-4  # peak learning rate
+    lr: Rate | None = None  # peak learning rate (default: 1.5e-4, or 3e-5 with --init, lest the model forget)
     warmup: Share = 0.1  # share of the steps over which the rate rises; then it falls linearly
     weight_decay: Amount = 0.01  # on matrices, not on biases or LayerNorm
     clip: Rate = 1.0  # largest gradient norm
-    eval_every: Count | None = None  # steps between validations (default: once an epoch, or every 500)
+    eval_every: Count | None = None  # steps between validations (default: an epoch or more, but at most 500)
     patience: Count | None = None  # stop after this many steps without a better model (default: 4 validations)
 
+    # What --preset classic changes: the textbook recipe.
     CLASSIC = {"max_len": 32, "batch_size": 128, "lr": 5e-5, "weight_decay": 0.01, "freeze": 0, "epochs": 3}
     CLASSIC |= {"warmup": 0.05, "eval_every": 100, "keep_best": "loss", "patience": 1000}
+    SHELTER = 4.0  # for --init: see RunOptions
     TO_SHORTEN = "fewer --epochs, a lower --max-len, a higher --freeze, a GPU, or the small model of textcls.py"
 
 
@@ -84,7 +80,10 @@ def spell(char: str, lower: bool) -> str:
 
 
 class WordPiece:
-    """Splits each word into the longest pieces in the vocabulary: 买iphone15 -> [CLS] 买 iphone ##15 [SEP]."""
+    """Splits each word into the longest pieces in the vocabulary: 买iphone15 -> [CLS] 买 iphone ##15 [SEP].
+
+    [CLS] is a blank in which the model will sum up the text, and [SEP] marks the end.
+    """
 
     batch_tokens, inputs = 1024, ("ids", "lengths", "mask")
 
@@ -109,11 +108,11 @@ class WordPiece:
         return ids
 
     def split(self, text: str) -> list[int]:
-        words = "".join([spell(char, self.lower) for char in shorten(text, 8 * self.max_len)]).split()
+        words = "".join([spell(char, self.lower) for char in kit.shorten(text, 8 * self.max_len)]).split()
         return [i for word in words for i in (self.pieces(word) if len(word) <= 100 else [self.unk])]
 
     def frame(self, ids: Sequence[int]) -> np.ndarray:
-        return np.array([self.cls, *head_and_tail(ids, self.max_len - 2), self.sep], np.int32)
+        return np.array([self.cls, *kit.head_and_tail(ids, self.max_len - 2), self.sep], np.int32)
 
     def encode(self, text: str) -> np.ndarray:
         return self.frame(self.split(text))
@@ -130,7 +129,7 @@ class WordPiece:
         return {"tokens": "\n".join(self.tokens), "lower": self.lower}
 
 
-def wants_lower_case(pretrained: hub.Pretrained) -> bool:
+def wants_lower_case(pretrained: kit.Pretrained) -> bool:
     """bert-base-chinese claims to be cased but has no capitals, so every capitalised word would be [UNK]."""
     return bool(pretrained.tokenizer.get("do_lower_case")) or "A" not in pretrained.vocabulary
 
@@ -167,8 +166,8 @@ def slices(batches: list[Batch], tokens: int) -> Iterator[Batch]:
     """Cut batches into parts of at most `tokens`. Their gradients add up to the same step, in bounded memory."""
     for (ids, lengths, mask), labels in batches:
         sizes = lengths.tolist()
-        for rows in group_by_length(sizes, tokens):
-            longest = sizes[rows[0]]
+        for rows in kit.group_by_length(sizes, tokens):
+            longest = sizes[rows[0]]  # a group comes longest first
             yield (ids[rows, :longest], lengths[rows], mask[rows, :longest]), labels[rows]
 
 
@@ -239,7 +238,7 @@ class Bert(nn.Module):
             part.dropout = nn.Identity()  # what does not learn cannot overfit
 
     def base(self, ids: Tensor, mask: Tensor) -> Tensor:
-        """The embeddings and the frozen layers."""
+        """The embeddings and the frozen layers. Its result for a text never changes, so training remembers it."""
         grid = Grid.of(mask)
         x = self.embeddings(ids.flatten()[grid.slots], grid.positions)  # (N, D): padding costs nothing from here on
         for layer in self.layers[: self.frozen]:
@@ -255,7 +254,10 @@ class Bert(nn.Module):
 
 
 class BertClassifier(nn.Module):
-    """One linear layer on the [CLS] vector: the only weights that start at random."""
+    """One linear layer on the [CLS] vector: the only weights that start at random.
+
+    The paper puts a "pooler" layer before it, and has dropout in three more places. We do as well without them.
+    """
 
     def __init__(self, bert: Bert, classes: int) -> None:
         super().__init__()
@@ -283,19 +285,20 @@ PUBLISHED_NAMES = {
 }
 
 
-def pretrained_bert(pretrained: hub.Pretrained, dropout: float = 0.0) -> Bert:
+def pretrained_bert(pretrained: kit.Pretrained, dropout: float = 0.0) -> Bert:
     """Every weight must be there, in its right shape. One left at random would train, and only score worse."""
-    published = plain_weights(pretrained.config, pretrained.vocabulary, pretrained.weights)
+    published = kit.plain_weights(pretrained.config, pretrained.vocabulary, pretrained.weights)
     shape = Shape(**{name: value for name, value in pretrained.config.items() if name in Shape.__annotations__})
-    with uninitialised():
+    with kit.uninitialised():
         bert = Bert(shape, dropout)
     for name, ours in bert.state_dict().items():
         layer, part, kind = re.findall(r"(?:layers\.(\d+)\.)?(.+)\.(weight|bias)", name)[0]
-        sources = [f"encoder.layer.{layer}." * bool(layer) + f"{source}.{kind}" for source in PUBLISHED_NAMES[part]]
+        prefix = f"encoder.layer.{layer}." if layer else ""
+        sources = [f"{prefix}{source}.{kind}" for source in PUBLISHED_NAMES[part]]
         for source, target in zip(sources, ours.chunk(len(sources)), strict=True):
-            require(source in published, f"--pretrained: the weight {source} is missing")
+            kit.require(source in published, f"--pretrained: the weight {source} is missing")
             found, wanted = tuple(published[source].shape), tuple(target.shape)
-            require(found == wanted, f"--pretrained: the weight {source} has shape {found}, not {wanted}")
+            kit.require(found == wanted, f"--pretrained: the weight {source} has shape {found}, not {wanted}")
             target.copy_(published[source])
     return bert
 
@@ -314,26 +317,27 @@ def fit_to_data(config: Config, shape: Shape, lengths: list[int]) -> Any:
         config,
         max_len=config.max_len or min(max(enough, 32), 128, shape.max_position_embeddings),
         freeze=shape.num_hidden_layers // 2 if config.freeze is None else config.freeze,
+        lr=config.lr or (3e-5 if config.init else 1.5e-4),
         epochs=epochs,
         eval_every=eval_every,
         patience=config.patience or 4 * eval_every,
     )
 
 
-def starting_point(run: Run) -> tuple[WordPiece, Bert]:
+def starting_point(run: kit.Run) -> tuple[WordPiece, Bert]:
     if earlier := run.earlier:  # --init: the run will copy in that model's weights
         return cast(WordPiece, earlier.tokenizer), Bert(Shape(**earlier.config["shape"]), run.config.dropout)
-    pretrained = hub.load_pretrained(run.config.pretrained)
+    pretrained = kit.load_pretrained(run.config.pretrained)
     bert = pretrained_bert(pretrained, run.config.dropout)
     return WordPiece(pretrained.vocabulary, wants_lower_case(pretrained), max_len=128), bert
 
 
-def prepare(run: Run) -> tuple[Any, DatasetIterator, BertClassifier]:
+def prepare(run: kit.Run) -> tuple[Any, DatasetIterator, BertClassifier]:
     """Load the pretrained model and tokenise the training texts, once."""
     config, (tokenizer, bert) = run.config, starting_point(run)
     longest, layers = bert.shape.max_position_embeddings, len(bert.layers)
-    require(3 <= (config.max_len or 3) <= longest, f"--max-len must be from 3 to this model's {longest}")
-    require((config.freeze or 0) <= layers, f"--freeze must be at most this model's {layers} layers")
+    kit.require(3 <= (config.max_len or 3) <= longest, f"--max-len must be from 3 to this model's {longest}")
+    kit.require((config.freeze or 0) <= layers, f"--freeze must be at most this model's {layers} layers")
     tokenizer.max_len = config.max_len or tokenizer.max_len
     texts = [np.array(tokenizer.split(text), np.int32) for text in run.texts]
     lengths = [len(ids) + 2 for ids in texts]
@@ -346,20 +350,20 @@ def prepare(run: Run) -> tuple[Any, DatasetIterator, BertClassifier]:
     return config, iterator, BertClassifier(bert, len(run.labels))
 
 
-def train(config: Config) -> Model:
-    run = Run(config, kind="bert")
+def train(config: Config) -> kit.Model:
+    run = kit.Run(config, kind="bert")
     settings, iterator, network = prepare(run)
     hardware = run.begin(settings, iterator.tokenizer, network, shape=vars(network.bert.shape))
-    if settings.freeze:  # then the base gives a text the same vectors in every epoch, so compute them once
-        network.bert.base = memoised(network.bert.base, network.width, iterator.texts, run)  # type: ignore
+    if settings.freeze:  # run the frozen layers once for each text, not once in every epoch
+        network.bert.base = kit.memoised(network.bert.base, network.width, iterator.texts, run)  # type: ignore
     stepper = Stepper([adamw(network, settings.lr, settings.weight_decay)], settings.clip, hardware, reuse=True)
     tokens = 2048 if hardware.device.type == "cpu" else 8192
-    for batches, rows in run.steps(iterator, stepper, settings.epochs, settings.accumulate):
+    for batches, texts_in_step in run.steps(iterator, stepper, settings.epochs, settings.accumulate):
         for inputs, labels in slices(batches, tokens):
             with hardware.autocast():
                 logits = network(*inputs)
-                loss = cross_entropy(logits, labels, run.multi_label)
-            stepper.backward(loss * len(labels) / rows)  # every row counts alike, whatever the size of its slice
+                loss = kit.cross_entropy(logits, labels, run.multi_label)
+            stepper.backward(loss * len(labels) / texts_in_step)  # every text counts alike, whatever its slice's size
             run.record(loss, logits, labels)
         run.team.average_gradients()  # under torchrun
         stepper.step(warm_up_and_decay(run.step, run.total, settings.warmup))
@@ -375,7 +379,7 @@ def restore(config: dict[str, Any], vocabulary: dict[str, Any], labels: list[str
 
 
 def main() -> None:
-    commands.main(Config, train)
+    kit.main(Config, train)
 
 
 if __name__ == "__main__":

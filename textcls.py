@@ -2,12 +2,12 @@
 
     text -> clean_text -> jieba words -> word vectors + positions -> encoder -> mean pooling -> a score for each class
 
-The file follows the data: text, tokens, batches, model, training. Reading files, saving models and the command
-line are in textcls_kit, and none of that is needed to understand the method.
+The file follows the data: 1. text, 2. tokens, 3. batches, 4. the model, 5. training. For the Transformer alone, start
+at 4. What is called `kit` here is plumbing (files, the command line, saving), and no part of the method.
 
     python textcls.py --data FOLDER_OR_FILE
 
-Shapes: B texts in a batch, N words in all, P pieces of those words, D the model's width, H heads, C classes.
+Shapes: B texts in a batch, N words (tokens) in all, P pieces of those words, D the model's width, H heads, C classes.
 Attention sees the words as G rows of at most T.
 """
 
@@ -28,22 +28,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from textcls_kit import commands
-from textcls_kit.convolution import BesideConvolution
-from textcls_kit.dictionary import read_dictionary, segmenter
-from textcls_kit.hardware import Hardware
-from textcls_kit.lengths import head_and_tail, shorten
-from textcls_kit.messages import require
-from textcls_kit.model import Model
-from textcls_kit.model import load as load
-from textcls_kit.options import Amount, Count, Rate, Share, Whole, WordOptions
-from textcls_kit.run import Batch, Run
-from textcls_kit.targets import cross_entropy
-from textcls_kit.vectors import add_vectors
+import textcls_kit as kit
+from textcls_kit import Amount, Batch, Count, Rate, Share, Whole
+from textcls_kit import load as load
 
 
 @dataclass(kw_only=True)
-class Config(WordOptions):
+class Config(kit.WordOptions):
     """Train a small Transformer to classify Chinese text."""
 
     max_len: Count | None = None  # words a text (default: enough for the longest, from 2,048 to 8,192)
@@ -62,7 +53,7 @@ class Config(WordOptions):
     dropout: Share = 0.0  # share of activations zeroed in training
     piece_dropout: Share = 0.35  # share of pieces hidden in training
     layer_drop: Share | None = None  # share of batches that skip the encoder (default: 0.5, or 0.8 for long texts)
-    adversarial: Amount = 1.5  # how far training pushes each word's vector the wrong way, by its end
+    adversarial: Amount = 1.5  # how far training pushes each word's vector the wrong way; it rises from 0 to this
     balance: Amount = 0.4  # from 0 to 1, how far to offset the head start of large classes
     label_smoothing: Share = 0.1  # probability that the targets spread over all classes
     epochs: Count | None = None  # passes over the training rows (default: fewer, the more rows there are)
@@ -76,6 +67,7 @@ class Config(WordOptions):
     clip: Amount = 1.0  # largest gradient norm; 0 for no limit
     patience: Count = 10  # stop after this many validations without a better model
 
+    # What --preset classic changes: the textbook recipe, with none of the tricks.
     CLASSIC = {"subwords": False, "tf_idf": False, "min_freq": 10, "max_len": 100, "window": 100, "width": 256}
     CLASSIC |= {"heads": [8], "layers": 3, "pre_norm": False, "feed_forward": 512, "dropout": 0.1, "head_layers": 2}
     CLASSIC |= {"lr": 1e-4, "table_lr": 0, "schedule": "step", "warmup": 0, "epochs": 20, "batch_size": 32}
@@ -113,8 +105,8 @@ PAD, UNK = 0, 1
 
 
 def pieces(words: list[str], subwords: bool) -> list[str]:
-    """A word is rarely seen often, but it shares characters with others that are. So each character gives three
-    pieces, and a word's vector will be the sum of its pieces' vectors:
+    """A word is rarely seen often, but it shares characters with others that are. So a word's vector will be a sum of
+    pieces. Each character gives three: the word that it begins (else <pad>), itself, and itself with the next one.
 
         [央行] 央 央行    <pad> 行 行降    [降息] 降 降息    <pad> 息 息_
     """
@@ -140,42 +132,42 @@ class Vocabulary:
     def __init__(self, config: Any, known: str = "<pad>\n<unk>", weights: Any = None, dictionary: str = "") -> None:
         self.config, self.dictionary = config, dictionary
         self.ids = {piece: i for i, piece in enumerate(known.split("\n"))}
-        weights = [0, not config.tf_idf] if weights is None else np.asarray(weights)
-        self.weights = np.array(weights, np.float32)  # how much each piece counts in its word
+        at_first = [0, 0 if config.tf_idf else 1]  # <pad> counts for nothing; so does <unk>, if pieces are weighed
+        self.weights = np.asarray(at_first if weights is None else weights).astype(np.float32)  # one for each piece
 
     def state(self) -> dict[str, Any]:
         return {"known": "\n".join(self.ids), "weights": torch.from_numpy(self.weights), "dictionary": self.dictionary}
 
     def segment(self, text: str) -> list[str]:
-        text = clean_text(shorten(text, 6 * self.config.max_len))
-        words = segmenter(self.dictionary).cut(text, hmm=False)  # jieba. It need not guess new words: we have bigrams.
+        text = clean_text(kit.shorten(text, 6 * self.config.max_len))
+        words = kit.segmenter(self.dictionary).cut(
+            text, hmm=False
+        )  # jieba. It need not guess new words: we have bigrams.
         return words or [" "]  # attention over no words at all would divide by zero
 
     def add(self, texts: list[list[str]]) -> None:
         counts = Counter(chain.from_iterable(pieces(words, self.config.subwords) for words in texts))
-        new = [
-            piece for piece, count in counts.most_common() if count >= self.config.min_freq and piece not in self.ids
-        ]
+        new = [piece for piece, n in counts.most_common() if n >= self.config.min_freq and piece not in self.ids]
         for piece in new[: self.config.max_pieces]:
             self.ids[piece] = len(self.ids)
 
-    def learn_weights(self, texts: list[np.ndarray], classes: list[np.ndarray]) -> None:
+    def learn_weights(self, texts: list[np.ndarray], texts_of_class: list[np.ndarray]) -> None:
         """A piece counts for more the fewer texts hold it (IDF), and the more those lean towards certain classes."""
         distinct = [np.unique(text) for text in texts]
         holders = np.bincount(np.concatenate(distinct), minlength=len(self.ids))  # texts that hold each piece
         lean = np.zeros(len(self.ids))  # KL divergence: the classes of those texts, against the classes of all texts
-        for rows in filter(len, classes):
+        for rows in filter(len, texts_of_class):
             inside = np.bincount(np.concatenate([distinct[row] for row in rows]), minlength=len(self.ids))
             usual = len(rows) / len(texts)
             share = (inside + 3 * usual) / (holders + 3)  # three imagined average texts: one sighting proves little
             lean += share * np.log(share / usual)
         idf = 1 + np.log((1 + len(texts)) / (1 + holders))
-        weights = idf * np.maximum(lean, 1e-4) ** 0.4 if self.config.tf_idf else np.ones(len(self.ids))
+        weights = idf * np.maximum(lean, 1e-4) ** 0.4 if self.config.tf_idf else np.ones(len(self.ids))  # 0.4: tuned
         self.weights = np.concatenate([self.weights, weights[len(self.weights) :]], dtype=np.float32)
 
     def number(self, words: list[str]) -> np.ndarray:
         """Piece ids, a row of three for each character or, without subwords, a row of one for each word."""
-        found = pieces(head_and_tail(words, self.config.max_len), self.config.subwords)
+        found = pieces(kit.head_and_tail(words, self.config.max_len), self.config.subwords)
         ids = np.fromiter(map(self.ids.get, found, repeat(UNK)), np.int32, len(found))
         return ids.reshape(-1, 3 if self.config.subwords else 1)
 
@@ -183,7 +175,7 @@ class Vocabulary:
         return self.number(self.segment(text))
 
     def collate(self, texts: Sequence[np.ndarray], dropout: float = 0.0, rng: Any = None) -> tuple[Tensor, ...]:
-        """Lay the texts end to end, without padding."""
+        """Lay texts end to end, without padding: 央行/降息 and 涨 give text_of_word [0 0 1] and lengths [2 1]."""
         table = np.concatenate(texts)
         starts = table[:, 0] != PAD  # the rows where a word begins
         text_of_word = np.repeat(np.arange(len(texts)), [len(text) for text in texts])[starts]  # (N,)
@@ -199,21 +191,21 @@ class Vocabulary:
         return tuple(map(torch.from_numpy, inputs))
 
     def weigh(self, ids: np.ndarray, word: np.ndarray, text: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """Each piece's weight in its text, scaled so that short and long texts pool to vectors of like size."""
+        """Each piece's weight in its text. A text tends to make its point at its start, and sometimes at its end."""
         _, which, counts = np.unique(text * len(self.ids) + ids, return_inverse=True, return_counts=True)
-        repeats = counts[which]  # (P,) how often each piece occurs in its text
+        repeats = counts[which]  # (P,) a piece that occurs r times in a text counts 1 + log r times in all
         position = word - (lengths.cumsum() - lengths)[text]
-        depth = np.minimum(position, np.maximum(24, 8 * (lengths[text] - 8 - position)))  # a long text's end counts too
-        weights = self.weights[ids] * (1 + np.log(repeats)) / repeats * (8.0 + depth) ** -0.25
+        depth = np.minimum(position, np.maximum(24, 8 * (lengths[text] - 8 - position)))  # back to 24 near the end
+        weights = self.weights[ids] * (1 + np.log(repeats)) / repeats * (8.0 + depth) ** -0.25  # a slow, tuned fade
         norms = np.sqrt(np.bincount(text, weights**2 * repeats, len(lengths)))
-        return weights * lengths[text] / norms[text]
+        return weights / norms[text] * lengths[text]  # every text has length 1, once the mean divides by its words
 
 
 # 3. Batches
 
 
 def windows(lengths: np.ndarray, window: int) -> np.ndarray:
-    """Attention's mask, (G, T): a row for each text, or several for a long one. True where a word stands."""
+    """Attention's mask, (G, T): true where a word stands. A long text takes several rows, each read on its own."""
     rows = -(-lengths // window)
     filled = np.full(rows.sum(), window)
     filled[rows.cumsum() - 1] = lengths - (rows - 1) * window  # a text's last row holds what is left of it
@@ -249,15 +241,15 @@ class TextClassificationDataset:
 class Grid(NamedTuple):
     """Most layers treat each token alone, and take them packed: (N, D). Only attention needs them in padded rows."""
 
-    mask: Tensor  # (G, T) true where a token stands
-    slots: Tensor  # (N,) each token's place in the flattened rows
-    positions: Tensor  # (N,) each token's place in its own row
-    tokens: Tensor  # (G * T,) the token in each place; padding repeats the one before it
+    mask: Tensor  # (G, T) true where a token stands; for texts of one and two tokens   [[1 0] [1 1]]
+    slots: Tensor  # (N,) each token's place in the flattened rows                      [0 2 3]
+    positions: Tensor  # (N,) each token's place in its own row                         [0 0 1]
+    tokens: Tensor  # (G * T,) the token in each place; padding repeats the one before  [0 0 1 2]
 
     @classmethod
     def of(cls, mask: Tensor) -> Self:
-        slots = mask.flatten().nonzero()[:, 0]
-        return cls(mask, slots, slots % mask.shape[1], mask.flatten().cumsum(0) - 1)
+        rows, positions = mask.nonzero().unbind(1)
+        return cls(mask, rows * mask.shape[1] + positions, positions, mask.flatten().cumsum(0) - 1)
 
 
 class PositionalEncoding(nn.Module):
@@ -277,7 +269,7 @@ class PositionalEncoding(nn.Module):
 class MultiHeadAttention(nn.Module):
     """Each token asks a question (query), and takes a mix of the answers (values) of those that match it (keys)."""
 
-    fused = True  # torch's one call for the four lines below; the tests show that the two agree
+    fused = True  # let torch do the four lines of attention in one call; the tests show that the two agree
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
@@ -285,30 +277,32 @@ class MultiHeadAttention(nn.Module):
         self.qkv = nn.Linear(width, 3 * width)
         self.out = nn.Linear(width, width)
 
-    def forward(self, x: Tensor, grid: Grid, wanted: Tensor | slice = slice(None)) -> Tensor:  # (N, D) -> (wanted, D)
-        qkv = self.qkv(x).index_select(0, grid.tokens).view(*grid.mask.shape, 3, self.heads, -1)
+    def forward(self, x: Tensor, grid: Grid, wanted: Tensor | slice = slice(None)) -> Tensor:  # (N, D) -> (N, D)
+        qkv = self.qkv(x).index_select(0, grid.tokens)  # (N, 3D), then padded to (G * T, 3D)
+        qkv = qkv.view(*grid.mask.shape, 3, self.heads, -1)  # each head gets its own slice, to ask its own question
         q, k, v = (part.transpose(1, 2) for part in qkv.unbind(2))  # each (G, H, T, D / H)
         visible = grid.mask[:, None, None, :]  # (G, 1, 1, T): no token may look at padding
-        slow = q.is_cpu and q.dtype == torch.bfloat16 and q.shape[2] <= 256  # where the fused call is the slower
-        if self.fused and not slow:
-            mixed = F.scaled_dot_product_attention(q, k, v, visible)
-        else:
+        fused_is_slower = q.is_cpu and q.dtype == torch.bfloat16 and q.shape[2] <= 256
+        if not self.fused or fused_is_slower:
             scores = q @ k.transpose(2, 3) / math.sqrt(q.shape[3])  # (G, H, T, T), scaled lest the softmax saturate
             scores = scores.masked_fill(~visible, -math.inf)  # -1e9 would overflow in float16
             attention = scores.float().softmax(3).to(v.dtype)  # each token's row sums to 1
             mixed = attention @ v  # (G, H, T, D / H)
+        else:
+            mixed = F.scaled_dot_product_attention(q, k, v, visible)
         joined = mixed.transpose(1, 2).reshape(-1, x.shape[1])  # (G * T, D): the heads side by side
-        return self.out(joined.index_select(0, grid.slots[wanted]))
+        return self.out(joined.index_select(0, grid.slots[wanted]))  # packed again. BERT may want only some tokens.
 
 
 class EncoderLayer(nn.Module):
-    """Attention passes information between words; the feed-forward network then works on each word alone."""
+    """Attention passes information between words; the feed-forward network then works on each word alone. Each adds
+    a correction to its input (a residual), and LayerNorm keeps every word's vector at a steady scale."""
 
     def __init__(self, config: Any, heads: int) -> None:
         super().__init__()
         width, self.pre_norm = config.width, config.pre_norm
         attention = MultiHeadAttention(width, heads)
-        self.attention = BesideConvolution(attention, width) if config.cnn else attention
+        self.attention = kit.BesideConvolution(attention, width) if config.cnn else attention
         self.expand, self.contract = nn.Linear(width, config.feed_forward), nn.Linear(config.feed_forward, width)
         # Pre-norm's large epsilon leaves small vectors small, so that a word that says little stays quiet.
         self.norm1, self.norm2 = (nn.LayerNorm(width, eps=0.1 if self.pre_norm else 1e-5) for _ in range(2))
@@ -361,7 +355,7 @@ def adamw(network: nn.Module, lr: float, weight_decay: float, leave_out: Tensor 
     trained = [weight for weight in network.parameters() if weight.requires_grad and weight is not leave_out]
     matrices = {"params": [weight for weight in trained if weight.ndim > 1], "weight_decay": weight_decay}
     vectors = {"params": [weight for weight in trained if weight.ndim == 1], "weight_decay": 0.0}
-    return torch.optim.AdamW([matrices, vectors], lr, fused=True)
+    return torch.optim.AdamW([matrices, vectors], lr, eps=1e-6, fused=True)
 
 
 class RowAdagrad(torch.optim.Optimizer):
@@ -394,7 +388,9 @@ class Stepper:
     """Turns gradients into new weights. In float16 small gradients would round to zero, so the scaler multiplies
     the loss before the backward pass and divides the gradients after it. In other precisions it does nothing."""
 
-    def __init__(self, optimizers: list[torch.optim.Optimizer], clip: float, hardware: Hardware, reuse: bool = False):
+    def __init__(
+        self, optimizers: list[torch.optim.Optimizer], clip: float, hardware: kit.Hardware, reuse: bool = False
+    ):
         self.optimizers, self.clip, self.reuse = optimizers, clip, reuse
         self.scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
 
@@ -404,7 +400,7 @@ class Stepper:
     def step(self, rate: float) -> None:
         for optimizer in self.optimizers:
             self.scaler.unscale_(optimizer)
-        if self.clip:  # Adagrad bounds its own steps
+        if self.clip:  # only AdamW's gradients: Adagrad bounds its own steps
             weights = [weight for group in self.optimizers[0].param_groups for weight in group["params"]]
             nn.utils.clip_grad_norm_(weights, self.clip)
         for optimizer in self.optimizers:
@@ -424,26 +420,23 @@ def fit_to_data(config: Config, texts: list[str], classes: int) -> Any:
     fitted: Any = {"max_len": min(max(2048, *lengths), 8192), "max_pieces": max(10_000_000 // width, len(texts))}
     fitted |= {"epochs": min(max(passes, round(steps * batch_size / len(texts))), 40), "batch_size": batch_size}
     fitted |= {"width": width, "layer_drop": layer_drop}
-    heads = config.heads or [2]
-    layers = len(heads) if config.layers is None else config.layers
-    heads = heads if len(heads) == layers else heads[:1] * layers if len(set(heads)) == 1 else [0]
-    require(all(n and width % n == 0 for n in heads), f"--heads needs one number, or one a layer, that divides {width}")
+    heads = kit.heads_by_layer(config.heads or [2], config.layers, width)
     fitted = {name: value for name, value in fitted.items() if getattr(config, name) is None}
-    return replace(config, layers=layers, heads=heads, **fitted)
+    return replace(config, layers=len(heads), heads=heads, **fitted)
 
 
 def worst_direction(network: TransformerClassifier, batch: Batch, skip: bool, multi_label: bool) -> Tensor:
     """For each word, the way to move its vector that raises the loss most. Training on that gives a safety margin."""
     inputs, labels = batch
     nudge = network.table.weight.new_zeros(len(inputs[2]), network.width, requires_grad=True)  # (N, D)
-    loss = cross_entropy(network(*inputs, nudge=nudge, skip=skip), labels, multi_label) * len(labels)
+    loss = kit.cross_entropy(network(*inputs, nudge=nudge, skip=skip), labels, multi_label) * len(labels)
     return F.normalize(torch.autograd.grad(loss, nudge)[0], dim=1)
 
 
-def prepare(run: Run, config: Any) -> tuple[TextClassificationDataset, TransformerClassifier]:
+def prepare(run: kit.Run, config: Any) -> tuple[TextClassificationDataset, TransformerClassifier]:
     """Segment the training texts, once, and build the vocabulary from them alone."""
     vocabulary = Vocabulary(config, **run.earlier.tokenizer.state() if run.earlier else {})
-    vocabulary.dictionary += read_dictionary(config.user_dict, clean_text)
+    vocabulary.dictionary += kit.read_dictionary(config.user_dict, clean_text)
     texts = [list(map(sys.intern, vocabulary.segment(text))) for text in run.texts]  # one copy of each word
     run.note_cut(sum(len(words) > config.max_len for words in texts), config.max_len, "words")
     vocabulary.add(texts)
@@ -451,12 +444,12 @@ def prepare(run: Run, config: Any) -> tuple[TextClassificationDataset, Transform
     vocabulary.learn_weights(dataset.texts, run.members)
     network = TransformerClassifier(config, len(vocabulary.ids), len(run.labels))
     if config.vectors:
-        add_vectors(config, vocabulary, network.table, clean_text)
+        kit.add_vectors(config, vocabulary, network.table, clean_text)
     return dataset, network
 
 
-def train(config: Config) -> Model:
-    run = Run(config, kind="transformer")
+def train(config: Config) -> kit.Model:
+    run = kit.Run(config, kind="transformer")
     settings = fit_to_data(run.config, run.texts, len(run.labels))
     dataset, network = prepare(run, settings)
     hardware = run.begin(settings, dataset.vocabulary, network)
@@ -465,18 +458,19 @@ def train(config: Config) -> Model:
     if table is not None:
         optimizers.append(RowAdagrad(table, settings.table_lr))
     stepper = Stepper(optimizers, settings.clip, hardware)
-    # Given the classes' sizes for free in training, the network need not learn to favour the large ones.
+    # Given the classes' sizes for free in training, and not in prediction, the network does not favour large ones.
     head_start = settings.balance * run.class_sizes.log().to(hardware.device) * (not run.multi_label)
     every = math.ceil(len(dataset) / settings.accumulate) * math.ceil(settings.epochs / 20)  # whole epochs
-    for batches, rows in run.steps(dataset, stepper, settings.epochs, settings.accumulate):
+    for batches, texts_in_step in run.steps(dataset, stepper, settings.epochs, settings.accumulate):
         push = settings.adversarial * run.step / run.total  # at full strength from the start, it drowns faint clues
         for inputs, labels in batches:
             skip = float(torch.rand(())) < settings.layer_drop  # words must do well alone; the encoder corrects them
             with hardware.autocast():
-                nudge = push and push * worst_direction(network, (inputs, labels), skip, run.multi_label)
+                nudge = push * worst_direction(network, (inputs, labels), skip, run.multi_label) if push else 0.0
                 logits = network(*inputs, nudge=nudge, skip=skip)
-                loss = cross_entropy(logits + head_start, labels, run.multi_label, settings.label_smoothing)
-            stepper.backward(loss * len(labels) / rows)  # every row counts alike, whatever the size of its batch
+                # Cross-entropy: minus the log of the probability that the logits give to the right class.
+                loss = kit.cross_entropy(logits + head_start, labels, run.multi_label, settings.label_smoothing)
+            stepper.backward(loss * len(labels) / texts_in_step)  # every text counts alike, whatever its batch's size
             run.record(loss, logits, labels)
         run.team.average_gradients()  # under torchrun
         stepper.step(warm_up_and_decay(run.step, run.total, settings.warmup, settings.schedule, run.epoch))
@@ -492,7 +486,7 @@ def restore(config: dict[str, Any], saved: dict[str, Any], labels: list[str]) ->
 
 
 def main() -> None:
-    commands.main(Config, train)
+    kit.main(Config, train)
 
 
 if __name__ == "__main__":

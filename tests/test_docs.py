@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
+import textcls_kit as kit
 from conftest import ROOT, SAMPLE, read_csv, write_csv
-from textcls_kit import hub
 from textcls_kit.writing import write_table
 
 MANUAL = ["README.md", *(f"docs/{name}.md" for name in ("data", "training", "using", "export", "extras", "walk"))]
@@ -20,8 +20,8 @@ PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "data/README.md"]
 def users_files(tmp_path, monkeypatch, tiny_bert):
     """The files that the examples name. A tiny BERT stands in for the download."""
     monkeypatch.chdir(tmp_path)
-    load = hub.load_pretrained
-    monkeypatch.setattr(hub, "load_pretrained", lambda name: load(str(tiny_bert)))
+    load = kit.load_pretrained
+    monkeypatch.setattr(kit, "load_pretrained", lambda name: load(str(tiny_bert)))
     rows = read_csv(SAMPLE / "val.csv")
     write_csv(tmp_path / "reviews.csv", rows)
     write_csv(tmp_path / "tagged.csv", [(text, label + "|长句" * (len(text) > 30)) for text, label in rows])

@@ -34,7 +34,7 @@ def test_train_report_correct_retrain_compare_export_predict_drift(approach, tmp
 
     corrected = dict(careless) | {row["text"]: row["label"] for row in errors}
     write_csv(tmp_path / "data/train.csv", corrected.items())
-    do("--init", "first", "--data", "data", "--out", "second")
+    do(*quick, "--init", "first", "--data", "data", "--out", "second")
     result = json.loads(do("compare", "first", "second", "--data", SAMPLE, "--json"))
     assert result["difference"] > 0.05 and result["f1_by_class"]["科技"]["b"] > result["f1_by_class"]["科技"]["a"]
 

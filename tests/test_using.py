@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import textcls
-from conftest import SAMPLE, read_csv, read_json, write_csv
+from conftest import SAMPLE, read_csv, write_csv
 from textcls_kit import cache
 from textcls_kit.messages import UserError
 
@@ -143,18 +143,27 @@ def test_a_missing_library_is_named_with_its_install_command(model, monkeypatch,
             use()
 
 
-def test_retraining_takes_in_new_classes_and_keeps_those_that_the_new_rows_lack(approach, train, tmp_path):
-    rows = read_csv(SAMPLE / "train.csv")
-    for name, labels in {"old": ["财经", "科技", "教育"], "new": ["家居", "教育"]}.items():
-        write_csv(tmp_path / f"{name}.csv", [row for row in rows if row[1] in labels])
-    old = train("old", data=tmp_path / "old.csv")
-    module = approach[0]
-    new = module.train(module.Config(init=tmp_path / "old", data=tmp_path / "new.csv", out=tmp_path / "new"))
-    before, after = (model.evaluate(TEXTS, LABELS).classes for model in (old, new))
-    assert new.labels == [*old.labels, "家居"] and after["家居"].recall > 0.6
-    assert np.mean([after[label].recall - before[label].recall for label in ("财经", "科技")]) > -0.2
-    assert read_json(tmp_path / "new/metrics.json")["train_rows"] < 280
-    if module is textcls:
+def test_retraining_takes_in_new_words_and_classes_and_keeps_what_it_knew(approach, train, tmp_path, monkeypatch):
+    def rows(name, **counts):
+        kept = [[row for row in read_csv(SAMPLE / "train.csv") if row[1] == label][:n] for label, n in counts.items()]
+        return write_csv(tmp_path / f"{name}.csv", sum(kept, []))
+
+    def recall(model, *labels):
+        return np.mean([model.evaluate(TEXTS, LABELS).classes[label].recall for label in labels])
+
+    old, few = (
+        train("old", data=rows("old", 财经=140, 科技=140, 教育=140)),
+        rows("few", 财经=15, 科技=15, 教育=15, 家居=40),
+    )
+    new, alone = train("new", data=few, init=tmp_path / "old"), train("alone", data=few)
+    assert new.labels == [*old.labels, "家居"] and recall(new, "家居") > 0.5
+    assert recall(new, *old.labels) > max(recall(old, *old.labels) - 0.2, recall(alone, *old.labels) + 0.1)
+    if approach[0] is textcls:
         assert "[沙发]" in new.tokenizer.ids.keys() - old.tokenizer.ids.keys()
         with pytest.raises(UserError, match="size and shape"):
             train("wider", init=tmp_path / "old", width=64)
+
+    lacking = {"data": rows("lacking", 教育=140, 家居=140), "init": tmp_path / "old", "lr": 1e-3}
+    sheltered = train("sheltered", **lacking)
+    monkeypatch.setattr(approach[0].Config, "SHELTER", 0)
+    assert recall(sheltered, "财经", "科技") > recall(train("exposed", **lacking), "财经", "科技") + 0.05

@@ -10,7 +10,7 @@ from textcls_kit.targets import right_answers
 
 IMAGINED_ROWS = 4  # answered by chance and added to the real ones, so that a few right answers prove no certainty
 OWN_THRESHOLD_ROWS = 50  # a label with fewer validation rows than this shares one threshold with the others
-CANDIDATES = np.array(sorted(np.arange(2, 19) / 20, key=lambda threshold: abs(threshold - 0.5)))  # a tie goes to 0.5
+CUTS = torch.tensor(sorted(range(-12, 13), key=abs)) / 4  # the logits to try as thresholds; a tie goes to the first
 
 
 @dataclass(frozen=True)
@@ -52,10 +52,10 @@ def calibrate(logits: Tensor, targets: Tensor, multi_label: bool, at_least_one: 
 
 def _thresholds(calibration: Calibration, logits: Tensor, truth: Tensor) -> list[float]:
     """The thresholds with the best F1."""
-    probabilities, counts = calibration.probabilities(logits), []
-    for threshold in CANDIDATES:
+    probabilities, candidates, counts = calibration.probabilities(logits), calibration.probabilities(CUTS), []
+    for threshold in candidates:
         chosen = torch.from_numpy(replace(calibration, thresholds=[threshold]).choose(probabilities)[0])
         counts.append([2 * (chosen & truth).sum(0).numpy(), (chosen.sum(0) + truth.sum(0)).numpy()])
     hits, tries = np.array(counts).transpose(1, 0, 2)  # each (candidates, labels); F1 is their ratio
     shared, own = (hits.sum(1) / tries.sum(1).clip(1)).argmax(), (hits / tries.clip(1)).argmax(0)
-    return CANDIDATES[np.where(truth.sum(0).numpy() >= OWN_THRESHOLD_ROWS, own, shared)].tolist()
+    return candidates[np.where(truth.sum(0).numpy() >= OWN_THRESHOLD_ROWS, own, shared)].tolist()

@@ -87,10 +87,6 @@ class Classifier:
                 logits[rows] = self.network(*(x.to(self.hardware.device) for x in inputs)).float().cpu()
         return logits
 
-    def known_words(self) -> list[str]:
-        """Words and parts of words from the vocabulary, without the brackets that mark some."""
-        return [word for token in self.tokenizer.ids if (word := token.strip("[]")).isalnum()]
-
     def __repr__(self) -> str:
         return f"<{self.kind} model with {len(self.labels)} labels, on {self.hardware}>"
 

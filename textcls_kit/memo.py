@@ -22,10 +22,10 @@ def memoised(part: Part, width: int, texts: Sequence[np.ndarray], run: Run) -> P
     model, texts = run.model, [*texts, *run.validation]
     lengths = [len(text) for text in texts]
     alone_on_a_cpu = model.hardware.device.type == "cpu" and run.team.size == 1
-    if not alone_on_a_cpu or 4 * width * sum(lengths) > MEMO_BYTES:
+    if not alone_on_a_cpu or model.hardware.dtype.itemsize * width * sum(lengths) > MEMO_BYTES:
         return part
     vectors: dict[tuple[int, ...], Tensor] = {}
-    places = torch.empty(sum(lengths), width).split(lengths)  # one block, which does not break up the heap
+    places = torch.empty(sum(lengths), width, dtype=model.hardware.dtype).split(lengths)  # in one block
     for rows in progress(list(group_by_length(lengths, model.tokenizer.batch_tokens)), desc="frozen layers"):
         ids, sizes, mask = model.tokenizer.collate([texts[row] for row in rows])
         with torch.no_grad(), model.hardware.autocast():
@@ -33,6 +33,6 @@ def memoised(part: Part, width: int, texts: Sequence[np.ndarray], run: Run) -> P
                 vectors[tuple(texts[row].tolist())] = places[row].copy_(result)
 
     def look_up(ids: Tensor, mask: Tensor) -> Tensor:
-        return torch.cat([vectors[tuple(row[real].tolist())] for row, real in zip(ids, mask, strict=True)])
+        return torch.cat([vectors[tuple(row[real].tolist())] for row, real in zip(ids, mask, strict=True)]).float()
 
     return look_up

@@ -1,6 +1,5 @@
 """A model as one ONNX file: writing it, checking it against torch, and running it on ONNX Runtime."""
 
-import copy
 import json
 import logging
 import random
@@ -10,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from textcls_kit.atomic import replacing
 from textcls_kit.classifier import Classifier
@@ -52,7 +53,7 @@ def write_onnx(model: Classifier, contents: dict[str, Any], path: Path) -> float
     """Export a float32 model with `contents` as metadata. Return its largest difference from torch's probabilities."""
     for library in "onnx", "onnxscript", "onnxruntime":
         optional(library, "export")
-    rng, words = random.Random(0), model.known_words() or ["文"]
+    rng, words = random.Random(0), [token.strip("[]") for token in model.tokenizer.ids]
     texts = ["".join(rng.choices(words, k=length)) for length in (70, 20, 9, 0, 1, 2, 5, 33, 600)]
     with replacing(path) as file:
         example = model.tokenizer.collate([model.tokenizer.encode(text) for text in texts[:3]])
@@ -69,11 +70,6 @@ def write_onnx(model: Classifier, contents: dict[str, Any], path: Path) -> float
 
 
 def _traced(network: nn.Module, inputs: tuple[Tensor, ...], names: list[str]) -> Any:
-    network = copy.copy(network)
-    network._modules = {
-        name: _Bags(part.weight) if isinstance(part, nn.EmbeddingBag) else part
-        for name, part in network.named_children()
-    }
     free = torch.export.ShapesCollection()
     for x in inputs:
         free[x] = dict.fromkeys(range(x.ndim), torch.export.Dim.DYNAMIC)
@@ -81,7 +77,7 @@ def _traced(network: nn.Module, inputs: tuple[Tensor, ...], names: list[str]) ->
     level = logger.level
     try:
         logger.setLevel(logging.ERROR)  # it lists the operators of other libraries that it did not find
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), _SumsAsScatters():
             program: Any = torch.onnx.export(
                 network,
                 inputs,
@@ -98,15 +94,17 @@ def _traced(network: nn.Module, inputs: tuple[Tensor, ...], names: list[str]) ->
     return graph
 
 
-class _Bags(nn.Module):
-    """EmbeddingBag's weighted sum, which would export as a slow loop over the bags."""
+class _SumsAsScatters(TorchFunctionMode):
+    """EmbeddingBag would export as a slow loop, and index_add as ScatterND, whose threads may race on a shared row."""
 
-    def __init__(self, weight: Tensor) -> None:
-        super().__init__()
-        self.weight = weight
-
-    def forward(self, ids: Tensor, offsets: Tensor, weights: Tensor) -> Tensor:
-        starts = ids.new_zeros(ids.shape[0] + 1).scatter_add(0, offsets, torch.ones_like(offsets))
-        bag, vectors = starts.cumsum(0)[:-1] - 1, self.weight[ids] * weights[:, None]
-        bags = vectors.new_zeros(offsets.shape[0], vectors.shape[1])
-        return bags.scatter_add(0, bag[:, None].expand_as(vectors), vectors)
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is F.embedding_bag:
+            (ids, table), offsets = args, kwargs["offsets"]
+            starts = ids.new_zeros(ids.shape[0] + 1).scatter_add(0, offsets, torch.ones_like(offsets))
+            totals, rows = table.new_zeros(offsets.shape[0], table.shape[1]), starts.cumsum(0)[:-1] - 1
+            vectors = table[ids] * kwargs["per_sample_weights"][:, None]
+        elif func is Tensor.index_add:
+            totals, _, rows, vectors = args
+        else:
+            return func(*args, **(kwargs or {}))
+        return totals.scatter_add(0, rows[:, None].expand_as(vectors), vectors)

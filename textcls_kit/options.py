@@ -62,6 +62,7 @@ class RunOptions(ColumnOptions, HardwareOptions):
     """What every training run needs. An approach adds its own fields, and its `CLASSIC` values for them."""
 
     CLASSIC: ClassVar[dict[str, Any]] = {}
+    SHELTER: ClassVar[float] = 2.0  # under --init, about how far a right class's logit stands above the others
     TO_SHORTEN: ClassVar[str] = "fewer --epochs, a lower --max-len, or a GPU"
 
     data: str = "split_csv"  # a folder with train, val and test files, a folder per class, or one file
@@ -103,6 +104,15 @@ class WordOptions(RunOptions):
         require(bool(self.vectors) or not self.freeze_vectors, "--freeze-vectors needs --vectors")
         require(not (self.vectors and self.init), "give --vectors or --init, not both: a saved model has its vectors")
         require(not self.vectors or os.path.isfile(self.vectors), f"--vectors {self.vectors}: no such file")
+
+
+def heads_by_layer(heads: list[int], layers: int | None, width: int) -> list[int]:
+    layers = len(heads) if layers is None else layers
+    require(
+        len(heads) == layers or len(set(heads)) == 1, f"give --heads one number, or one for each of {layers} layers"
+    )
+    require(all(width % count == 0 for count in heads), f"--heads must divide --width, which is {width}")
+    return heads if len(heads) == layers else heads[:1] * layers
 
 
 def flag(name: str) -> str:

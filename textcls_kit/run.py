@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from tqdm import tqdm
 
 from textcls_kit import checkpoints, drift, retraining, storage
@@ -71,11 +71,10 @@ class Run:
         texts, targets = self.data.train.texts, as_targets(self.data.train.labels, self.labels, self.multi_label)
         if config.teacher:
             texts, targets = distil(config, texts, targets, self.labels, self.team)
-        if self.earlier:
-            texts, targets = retraining.rehearse(self.earlier, texts, targets, self.labels, config.seed)
         self.texts, self.targets = texts, targets
         self.members = rows_by_class(targets, len(self.labels), self.multi_label)
-        self.class_sizes = torch.tensor([max(len(rows), 1) for rows in self.members])
+        usual = math.ceil(len(texts) / max(sum(len(rows) > 0 for rows in self.members), 1))
+        self.class_sizes = torch.tensor([len(rows) or usual for rows in self.members])  # only --init has empty classes
         torch.manual_seed(config.seed)
 
     def note_cut(self, cut: int, max_len: int, unit: str) -> None:
@@ -89,10 +88,10 @@ class Run:
         same_data = self.checkpoint.get("fingerprint", self.fingerprint) == self.fingerprint
         require(same_data, f"cannot resume: {config.data} is not the data that the run began with. Use --overwrite.")
         if self.multi_label:  # each label starts as unlikely as it is rare, which would take many steps to learn
-            last = [layer for layer in network.modules() if isinstance(layer, nn.Linear)][-1]
-            last.bias.data = (self.class_sizes / (len(self.texts) + 1)).logit()
+            retraining.output_layer(network).bias.data = (self.class_sizes / (len(self.texts) + 1)).logit()
         if self.earlier:
             retraining.inherit_weights(network, self.earlier.network)
+            retraining.shelter(network, torch.tensor([not len(rows) for rows in self.members]), config.SHELTER)
             self.earlier = None
         hardware = choose_hardware(config, network.width)
         settings = {name: value for name, value in asdict(config).items() if name not in PRIVATE} | more

@@ -30,19 +30,16 @@ def distil(config: Any, texts: list[str], targets: Tensor, labels: list[str], te
         extra = [text for text in dict.fromkeys(text for text, _ in records) if text and text not in labelled]
         require(bool(extra), f"{config.unlabelled} holds no text that is not in the training rows already")
     note(f"the teacher reads {len(texts):,} labelled and {len(extra):,} unlabelled texts")
-    taught = team.map(lambda part: probabilities(teacher, part, labels), texts + extra)
-    taught[: len(texts)] = torch.lerp(spread(targets, len(labels)), taught[: len(texts)], TEACHER_SHARE)
+    taught = team.map(lambda part: _probabilities(teacher, part, labels), texts + extra)
+    truth = targets if config.multi_label else F.one_hot(targets, len(labels)).float()
+    taught[: len(texts)] = torch.lerp(truth, taught[: len(texts)], TEACHER_SHARE)
     return texts + extra, taught
 
 
-def probabilities(teacher: Classifier, texts: list[str], labels: list[str]) -> Tensor:
-    """The teacher's probabilities in the columns of `labels`; zero for a label that it lacks."""
-    taught, columns = torch.zeros(len(texts), len(labels)), [labels.index(label) for label in teacher.labels]
+def _probabilities(teacher: Classifier, texts: list[str], labels: list[str]) -> Tensor:
+    taught, columns = torch.empty(len(texts), len(labels)), [teacher.labels.index(label) for label in labels]
     for start in progress(range(0, len(texts), CHUNK), unit_scale=CHUNK, unit=" texts", delay=3):
-        taught[start : start + CHUNK, columns] = torch.from_numpy(teacher.predict_proba(texts[start : start + CHUNK]))
+        taught[start : start + CHUNK] = torch.from_numpy(
+            teacher.predict_proba(texts[start : start + CHUNK])[:, columns]
+        )
     return taught
-
-
-def spread(targets: Tensor, classes: int) -> Tensor:
-    """Targets as rows of probabilities."""
-    return targets if targets.ndim == 2 else F.one_hot(targets, classes).float()

@@ -21,7 +21,8 @@ from textcls_kit.tables import decoded_lines
 
 COMMON_WORDS = 30_000  # the file's first words join the vocabulary too: new texts will hold some of them
 OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-LENGTH, WEIGHT = 1.0, 1.0
+LENGTH = 3.0  # of each vector: long enough that training does not write over it at once
+WEIGHT = 3.0  # of such a word at least, against the median piece
 
 
 def add_vectors(config: Any, vocabulary: Any, table: nn.EmbeddingBag, clean: Callable[[str], str]) -> None:
