@@ -12,14 +12,15 @@ import pytest
 import rjieba
 import safetensors.torch
 import torch
+import torch.nn.functional as F
 from torch import nn
 
 import bert_finetune
 import textcls
+import textcls_kit as kit
 from bert_finetune import DatasetIterator, WordPiece
 from conftest import ROOT, SAMPLE, read_csv, read_json, saved_weights, write_csv
 from textcls import Grid, MultiHeadAttention, Vocabulary, clean_text, warm_up_and_decay
-from textcls_kit import hub
 from textcls_kit.messages import UserError
 
 TEXTS = [text for text, _ in read_csv(SAMPLE / "test.csv")]
@@ -122,6 +123,41 @@ def test_attention_equals_torchs(fused, dtype, tolerance):
     torch.testing.assert_close(result.float(), expected, atol=tolerance, rtol=0)
 
 
+def test_a_text_is_read_in_windows_that_lose_no_word():
+    assert textcls.windows(np.array([5, 1, 4]), 2).sum(1).tolist() == [2, 2, 1, 1, 2, 2]
+
+
+@pytest.fixture
+def small():
+    """A small network with every weight at random, and its inputs for three texts."""
+    torch.manual_seed(0)
+    vocabulary = vocabulary_of(TEXTS)
+    network = textcls.TransformerClassifier(vocabulary.config, len(vocabulary.ids), 4)
+    for weight in network.parameters():
+        nn.init.normal_(weight, std=0.3)
+    return network, vocabulary.collate(
+        [vocabulary.encode(text[:size]) for text, size in zip(TEXTS, [9, 3, 20], strict=False)]
+    )
+
+
+def test_the_model_is_torchs_encoder_layer_between_positions_and_a_mean(small):
+    network, (ids, weights, offsets, _, lengths, mask) = small
+    ours, theirs = network.layers[0], nn.TransformerEncoderLayer(32, 2, 64, dropout=0, norm_first=True)
+    theirs.self_attn.in_proj_weight, theirs.self_attn.in_proj_bias = ours.attention.qkv.parameters()
+    theirs.self_attn.out_proj, theirs.linear1, theirs.linear2 = ours.attention.out, ours.expand, ours.contract
+    theirs.norm1, theirs.norm2 = ours.norm1, ours.norm2
+    words = [part.sum(0) for part in (network.table.weight[ids] * weights[:, None]).tensor_split(offsets[1:])]
+    texts = (torch.stack(words) + network.positions(Grid.of(mask))).split(lengths.tolist())
+    torch.testing.assert_close(network(*small[1]), torch.stack([network.head(theirs(text).mean(0)) for text in texts]))
+
+
+def test_the_adversarial_nudge_raises_the_loss(small):
+    (network, inputs), labels = small, torch.arange(3)
+    direction = textcls.worst_direction(network, (inputs, labels), False, False)
+    down, plain, up = (F.cross_entropy(network(*inputs, nudge=size * direction), labels) for size in (-0.1, 0, 0.1))
+    assert down < plain < up and direction.norm(dim=1).tolist() == pytest.approx([1] * len(direction))
+
+
 def test_schedules():
     def rates(schedule, warmup):
         return [warm_up_and_decay(step, 20, warmup, schedule, epoch=step - 1) for step in range(1, 21)]
@@ -130,6 +166,35 @@ def test_schedules():
     assert rates("step", 0) == pytest.approx([1] * 5 + [0.1] * 5 + [0.01] * 5 + [0.001] * 5)
     assert rates("inverse-sqrt", 0.2)[15] == 0.5
     assert rates("inverse-sqrt", 0)[:4:3] == [1, 0.5]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_a_step_unscales_clips_scales_by_the_schedule_and_forgets_its_gradient(dtype):
+    weight = nn.Parameter(torch.zeros(2))
+    stepper = textcls.Stepper([torch.optim.SGD([weight], lr=2)], 1.0, kit.Hardware(torch.device("cpu"), dtype))
+    for gradient, expected in ([3.0, 4.0], [-0.3, -0.4]), ([0.2, 0.0], [-0.4, -0.4]):
+        stepper.backward(weight @ torch.tensor(gradient))
+        stepper.step(rate=0.25)
+        assert weight.tolist() == pytest.approx(expected)
+
+
+def test_piece_dropout_hides_its_share_of_the_pieces():
+    vocabulary = vocabulary_of(TEXTS)
+    texts = [vocabulary.encode(text) for text in TEXTS]
+    kept, every = (vocabulary.collate(texts, share, np.random.default_rng(0))[0] for share in (0.35, 0))
+    assert len(kept) / len(every) == pytest.approx(0.65, abs=0.02)
+
+
+def test_smoothing_and_balance_move_the_optimum_as_they_should(tmp_path):
+    """The texts are all the same, so the best that a model can do is to answer with the classes' shares."""
+    for name in "train", "val":
+        write_csv(tmp_path / f"{name}.csv", [("股票", "a")] * 9 + [("股票", "b")])
+    plain = {"data": tmp_path, "out": tmp_path / "run", "overwrite": True, "epochs": 100, "lr": 0.03, "layers": 0}
+    plain |= {"adversarial": 0, "piece_dropout": 0, "patience": 99, "keep_best": "accuracy"}
+    for smoothing, balance, share in (0, 0, 0.9), (0.5, 0, 0.7), (0, 0.5, 0.75):
+        textcls.train(textcls.Config(label_smoothing=smoothing, balance=balance, **plain))
+        loss = -0.9 * math.log(share) - 0.1 * math.log(1 - share)
+        assert read_json(tmp_path / "run/history.json")[-1]["val_loss"] == pytest.approx(loss, abs=0.01)
 
 
 def test_row_adagrad_is_adagrad_on_rows_of_one_number():
@@ -195,7 +260,7 @@ def test_the_classic_preset_is_the_textbook_model(tmp_path):
 
 @pytest.fixture
 def wordpiece(tiny_bert):
-    return WordPiece(hub.load_pretrained(str(tiny_bert)).vocabulary, lower=True, max_len=8)
+    return WordPiece(kit.load_pretrained(str(tiny_bert)).vocabulary, lower=True, max_len=8)
 
 
 @pytest.mark.parametrize(
@@ -216,7 +281,7 @@ def test_wordpiece_takes_the_longest_pieces_and_keeps_head_and_tail(wordpiece, t
     ("tokens", "declared", "lower"), [("aA", False, False), ("a", False, True), ("aA", True, True)]
 )
 def test_only_a_model_with_capitals_stays_cased(tokens, declared, lower):
-    assert bert_finetune.wants_lower_case(hub.Pretrained({}, list(tokens), {"do_lower_case": declared}, {})) == lower
+    assert bert_finetune.wants_lower_case(kit.Pretrained({}, list(tokens), {"do_lower_case": declared}, {})) == lower
 
 
 def test_no_row_is_lost_or_repeated_for_any_row_count_and_batch_size(wordpiece):
@@ -245,7 +310,7 @@ def test_each_epoch_has_its_own_order(wordpiece):
 def test_bert_equals_hugging_faces(tiny_bert, wordpiece):
     import transformers
 
-    pretrained = hub.load_pretrained(str(tiny_bert))
+    pretrained = kit.load_pretrained(str(tiny_bert))
     ours = bert_finetune.pretrained_bert(pretrained)
     ids, lengths, mask = wordpiece.collate([wordpiece.encode(text[:size]) for size, text in enumerate(TEXTS[:9])])
     expected = transformers.BertModel.from_pretrained(tiny_bert)(ids, mask.long()).last_hidden_state[:, 0]
@@ -293,7 +358,22 @@ def test_frozen_layers_stay_as_pretrained_and_the_others_learn(tiny_bert, tmp_pa
     assert [torch.equal(ours[a], theirs[b]) for a, b in pairs] == [True, True, False]
 
 
+def test_remembering_the_frozen_layers_changes_no_result(tiny_bert, tmp_path, monkeypatch):
+    settings = {"data": SAMPLE, "pretrained": tiny_bert, "epochs": 1, "freeze": 2, "device": "cpu"}
+    remembered = bert_finetune.train(bert_finetune.Config(out=tmp_path / "a", **settings))
+    monkeypatch.setattr(kit, "memoised", lambda part, *_: part)
+    computed = bert_finetune.train(bert_finetune.Config(out=tmp_path / "b", **settings))
+    torch.testing.assert_close(remembered.scores(TEXTS), computed.scores(TEXTS), atol=1e-4, rtol=0)
+
+
 # Both
+
+
+def test_dropout_is_on_in_every_training_step_and_off_in_validation(train, monkeypatch):
+    modes = set()
+    monkeypatch.setattr(nn.Dropout, "forward", lambda self, x: modes.add((torch.is_grad_enabled(), self.training)) or x)
+    train(epochs=2)
+    assert modes == {(True, True), (False, False)}
 
 
 def test_it_learns_and_the_saved_model_predicts_the_same(train, tmp_path):

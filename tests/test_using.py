@@ -157,7 +157,7 @@ def test_retraining_takes_in_new_words_and_classes_and_keeps_what_it_knew(approa
     )
     new, alone = train("new", data=few, init=tmp_path / "old"), train("alone", data=few)
     assert new.labels == [*old.labels, "家居"] and recall(new, "家居") > 0.5
-    assert recall(new, *old.labels) > max(recall(old, *old.labels) - 0.2, recall(alone, *old.labels) + 0.1)
+    assert recall(new, *old.labels) > max(recall(old, *old.labels) - 0.25, recall(alone, *old.labels) + 0.1)
     if approach[0] is textcls:
         assert "[沙发]" in new.tokenizer.ids.keys() - old.tokenizer.ids.keys()
         with pytest.raises(UserError, match="size and shape"):

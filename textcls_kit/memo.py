@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from textcls_kit.lengths import group_by_length
-from textcls_kit.messages import progress
+from textcls_kit.messages import note, progress
 from textcls_kit.run import Run
 
 MEMO_BYTES = 1_200_000_000
@@ -24,9 +24,10 @@ def memoised(part: Part, width: int, texts: Sequence[np.ndarray], run: Run) -> P
     alone_on_a_cpu = model.hardware.device.type == "cpu" and run.team.size == 1
     if not alone_on_a_cpu or model.hardware.dtype.itemsize * width * sum(lengths) > MEMO_BYTES:
         return part
+    note(f"first the frozen layers read the {sum(lengths):,} tokens once, which takes about a third of an epoch")
     vectors: dict[tuple[int, ...], Tensor] = {}
     places = torch.empty(sum(lengths), width, dtype=model.hardware.dtype).split(lengths)  # in one block
-    for rows in progress(list(group_by_length(lengths, model.tokenizer.batch_tokens)), desc="frozen layers"):
+    for rows in progress(list(group_by_length(lengths, model.tokenizer.batch_tokens))):
         ids, sizes, mask = model.tokenizer.collate([texts[row] for row in rows])
         with torch.no_grad(), model.hardware.autocast():
             for row, result in zip(rows, part(ids, mask).split(sizes.tolist()), strict=True):

@@ -1,6 +1,5 @@
 """--teacher: train on another model's probabilities, for the labelled texts and for unlabelled ones."""
 
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -8,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from textcls_kit.classifier import Classifier
+from textcls_kit.columns import Columns
 from textcls_kit.messages import note, progress, require
 from textcls_kit.model import load
 from textcls_kit.reading import read_unlabelled
@@ -25,7 +25,8 @@ def distil(config: Any, texts: list[str], targets: Tensor, labels: list[str], te
     require(teacher.multi_label == bool(config.multi_label), "--teacher and this run must agree on --multi-label")
     extra = []
     if config.unlabelled:
-        records = read_unlabelled(config.unlabelled, replace(config.columns, sheet=None))[1]
+        columns = Columns() if config.unlabelled.lower().endswith(".txt") else Columns(config.columns.text)
+        records = read_unlabelled(config.unlabelled, columns)[1]
         labelled = set(texts)
         extra = [text for text in dict.fromkeys(text for text, _ in records) if text and text not in labelled]
         require(bool(extra), f"{config.unlabelled} holds no text that is not in the training rows already")
