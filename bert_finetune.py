@@ -214,7 +214,7 @@ class BertLayer(nn.Module):
         self.activation = getattr(F, shape.hidden_act)
         self.contract = nn.Linear(shape.intermediate_size, shape.hidden_size)
         self.output_norm = nn.LayerNorm(shape.hidden_size, shape.layer_norm_eps)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = kit.Dropout(dropout)
 
     def forward(self, x: Tensor, grid: Grid, wanted: Tensor | slice = slice(None)) -> Tensor:  # (N, D) -> (wanted, D)
         x = self.attention_norm(x[wanted] + self.dropout(self.attention(x, grid, wanted)))

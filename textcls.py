@@ -65,6 +65,7 @@ class Config(kit.WordOptions):
     warmup: Share = 0.05  # share of the steps over which the rate rises
     weight_decay: Amount = 0.01  # on matrices, not on biases or LayerNorm
     clip: Amount = 1.0  # largest gradient norm; 0 for no limit
+    keep_best: kit.Merit = "loss"  # the validation figure that picks the model; loss is the least noisy
     patience: Count = 10  # stop after this many validations without a better model
 
     # What --preset classic changes: the textbook recipe, with none of the tricks.
@@ -72,7 +73,7 @@ class Config(kit.WordOptions):
     CLASSIC |= {"heads": [8], "layers": 3, "pre_norm": False, "feed_forward": 512, "dropout": 0.1, "head_layers": 2}
     CLASSIC |= {"lr": 1e-4, "table_lr": 0, "schedule": "step", "warmup": 0, "epochs": 20, "batch_size": 32}
     CLASSIC |= {"piece_dropout": 0, "adversarial": 0, "balance": 0, "label_smoothing": 0}
-    CLASSIC |= {"layer_drop": 0, "weight_decay": 0, "clip": 0, "patience": 20}
+    CLASSIC |= {"layer_drop": 0, "weight_decay": 0, "clip": 0, "patience": 20, "keep_best": "accuracy"}
 
 
 # 1. Text

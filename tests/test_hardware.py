@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch import nn
 
+from textcls_kit.dropout import Dropout
 from textcls_kit.hardware import choose_hardware
 from textcls_kit.int8 import Int8Linear, quantise
 from textcls_kit.options import HardwareOptions
@@ -22,6 +23,15 @@ def test_a_cpu_takes_bfloat16_only_where_it_is_faster(monkeypatch, native, cap, 
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
     monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", cap)
     assert choose_hardware(HardwareOptions(device="cpu"), width).dtype == dtype
+
+
+def test_the_cheap_dropout_zeroes_its_share_of_every_column_and_keeps_the_mean():
+    torch.manual_seed(0)
+    x, dropout = torch.ones(20_001, 4), Dropout(0.1)
+    dropped = dropout(x)
+    assert dropped.unique().tolist() == pytest.approx([0, 1 / 0.9])
+    assert (dropped == 0).float().mean(0).tolist() == pytest.approx([0.1] * 4, abs=0.01)
+    assert not torch.equal(dropped, dropout(x)) and torch.equal(dropout.eval()(x), x)
 
 
 @torch.no_grad()

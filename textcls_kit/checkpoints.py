@@ -26,10 +26,11 @@ class Best:
 
     def keep(self, step: int, network: nn.Module, logits: Tensor) -> None:
         self.step, self.logits = step, logits
-        self.weights = {  # on the CPU, in the memory of the earlier copy if there is one
-            name: self.weights[name].copy_(weight) if self.weights else weight.to("cpu", copy=True)
-            for name, weight in network.state_dict().items()
-        }
+        for name, weight in network.state_dict(keep_vars=True).items():
+            if name not in self.weights:
+                self.weights[name] = weight.detach().to("cpu", copy=weight.requires_grad)
+            elif weight.requires_grad:  # a frozen weight needs no copy
+                self.weights[name].copy_(weight.detach())
 
 
 def fingerprint(*parts: Iterable[str]) -> str:

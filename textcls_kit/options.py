@@ -18,6 +18,7 @@ Share = Annotated[float, "at least 0 and below 1", lambda x: 0 <= x < 1]
 Probability = Annotated[float, "from 0 to 1", lambda x: 0 <= x <= 1]
 Amount = Annotated[float, "a number, 0 or more", lambda x: 0 <= x < math.inf]
 Rate = Annotated[float, "a number above 0", lambda x: 0 < x < math.inf]
+Merit = Literal["macro-f1", "accuracy", "loss"]
 # Where the user's files are is no business of a model file.
 PRIVATE = {"data", "out", "resume", "overwrite", "text_column", "label_column", "sheet"}
 PRIVATE |= {"init", "teacher", "unlabelled", "user_dict", "vectors", "freeze_vectors"}
@@ -71,7 +72,7 @@ class RunOptions(ColumnOptions, HardwareOptions):
     resume: bool = False  # go on from the last checkpoint in --out
     overwrite: bool = False  # replace the model in --out, once the new one is finished
     preset: Literal["default", "classic"] = "default"  # classic is the textbook recipe; other flags override it
-    keep_best: Literal["macro-f1", "accuracy", "loss"] = "macro-f1"  # the validation figure that picks the model
+    keep_best: Merit = "macro-f1"  # the validation figure that picks the model
     multi_label: bool | None = None  # a text may have several labels, joined by | or in a JSON list
     init: str | None = None  # start from this saved model, keeping its settings, words and classes
     teacher: str | None = None  # also learn from the probabilities of this saved model

@@ -177,6 +177,9 @@ class Run:
             )
         seconds, val = time.perf_counter() - self.started, self._save_best()
         self.best.weights.clear()
+        self.model.network.to_empty(device="meta")  # make room for the model that is about to be loaded
+        for optimizer in self.stateful[1:-1]:
+            optimizer.state.clear()
         model = load(self.folder.model, self.config.device, self.config.precision)
         close(model, val, self.data, self.folder, self.config, seconds)
         return model
@@ -217,7 +220,7 @@ class Run:
         return Evaluation(self.model, self.data.val.texts, self.data.val.labels, calibration.probabilities(logits))
 
     def _merit(self, entry: dict[str, Any]) -> tuple[float, float]:
-        """Macro-F1 is the default because, on skewed data, accuracy favours a model that ignores the rare class."""
+        """Accuracy is no default: on skewed data it favours a model that ignores the rare class."""
         scores = {"macro-f1": entry["val_macro_f1"], "accuracy": entry["val_accuracy"], "loss": 0}
         return scores[self.config.keep_best], -entry["val_loss"]
 
