@@ -24,6 +24,7 @@ def users_files(tmp_path, monkeypatch, tiny_bert):
     monkeypatch.setattr(kit, "load_pretrained", lambda name: load(str(tiny_bert)))
     rows = read_csv(SAMPLE / "val.csv")
     write_csv(tmp_path / "reviews.csv", rows)
+    write_csv(tmp_path / "checked.csv", read_csv(SAMPLE / "test.csv"))
     write_csv(tmp_path / "tagged.csv", [(text, label + "|长句" * (len(text) > 30)) for text, label in rows])
     write_table(tmp_path / "labelled.xlsx", ["标题", "类别"], rows)
     write_table(tmp_path / "new.csv", ["text"], [[text] for text, _ in read_csv(SAMPLE / "test.csv")])

@@ -44,6 +44,7 @@ def add_vectors(config: Any, vocabulary: Any, table: nn.EmbeddingBag, clean: Cal
     weight[rows] = LENGTH * _to_width(torch.from_numpy(np.stack(list(found.values()))), weight.shape[1])
     table.weight, table.num_embeddings = nn.Parameter(weight), len(weight)
     if config.freeze_vectors:
+        require(bool(config.table_lr) or not config.weight_decay, "--weight-decay would shrink the frozen vectors")
         learns = torch.ones(len(weight), 1).index_fill(0, torch.tensor(rows), 0)
         table.weight.register_hook(lambda gradient: _masked(gradient, learns.to(gradient.device)))
 
