@@ -24,7 +24,7 @@ from textcls_kit.writing import write_table
 def main(source: str, file: Path, large: int | None, folder: Path) -> None:
     model, rows = textcls.load(source), read_labelled(file, Columns(), for_training=False)
     table, data, exported = (
-        Table(["Verb", "Input", "Command, s", "Python, s", "Peak MB"]),
+        Table(["Verb", "Input", "Command, s", "Python, s"]),
         folder / "rows.csv",
         folder / "m.onnx",
     )
@@ -32,7 +32,7 @@ def main(source: str, file: Path, large: int | None, folder: Path) -> None:
     def add(verb: str, size: str, arguments: list[Any], call: Callable[[], object] | None) -> None:
         whole, start = python(ROOT / "textcls.py", *arguments, statuses=(0, 1)), time.perf_counter()
         inside = f"{(call(), time.perf_counter() - start)[1]:.3f}" if call else ""
-        table.add(dict(zip(table.columns, [verb, size, f"{whole.seconds:.1f}", inside, whole.megabytes], strict=True)))
+        table.add(dict(zip(table.columns, [verb, size, f"{whole.seconds:.1f}", inside], strict=True)))
 
     add("`export`", "", ["export", source, "--output", exported], None)
     onnx = textcls.load(exported)
