@@ -1,4 +1,4 @@
-"""Our BERT beside Hugging Face's, with the published weights (a 412 MB download, once)."""
+"""Our BERT beside Hugging Face's, with the published weights (two downloads, 1.1 GB in all, once)."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ import torch
 import transformers
 
 import bert_finetune
-from conftest import ROOT, SAMPLE, read_csv
+from conftest import ROOT, SAMPLE, read_csv, write_csv
 from textcls_kit import hub
 
 NAME = "google-bert/bert-base-chinese"
@@ -55,6 +55,20 @@ def test_a_second_real_model_agrees_and_stays_cased():
         torch.testing.assert_close(
             bert_finetune.pretrained_bert(pretrained)(ids, lengths, mask), theirs, atol=1e-4, rtol=0
         )
+
+
+def test_retraining_keeps_the_classes_that_the_new_rows_lack(tmp_path):
+    def train(name, labels, **settings):
+        rows = [row for row in read_csv(SAMPLE / "train.csv")[:240] if row[1] in labels]
+        data = write_csv(tmp_path / f"{name}.csv", rows)
+        return bert_finetune.train(bert_finetune.Config(data=data, out=tmp_path / name, **settings))
+
+    train("old", ["财经", "科技", "教育"], epochs=3, batch_size=16, freeze=9)
+    new = train("new", ["教育", "家居"], init=tmp_path / "old")
+    recalls = [
+        score.recall for score in new.evaluate(*zip(*read_csv(SAMPLE / "test.csv"), strict=True)).classes.values()
+    ]
+    assert len(recalls) == 4 and min(recalls) > 0.5, recalls
 
 
 @pytest.mark.parametrize("source", ["sample", "headlines"])

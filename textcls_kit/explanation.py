@@ -12,7 +12,8 @@ from textcls_kit.labels import parted
 from textcls_kit.lengths import shorten
 from textcls_kit.messages import aligned, excerpt, require
 
-MAX_WORDS = 300  # each costs a pass over the text; beyond this, only the words that say most alone are tried
+# Each word costs a pass over the text. Beyond a limit, only the words that say most on their own are tried.
+MOST_WORDS, FEWEST_WORDS, TOKENS = 300, 60, 300_000
 
 
 @dataclass
@@ -43,9 +44,10 @@ def explain(model: Classifier, text: str, label: str | None = None) -> Explanati
     dictionary = getattr(model.tokenizer, "dictionary", "")
     words = segmenter(dictionary).cut(shorten(text, 8 * model.config["max_len"]), hmm=False)
     tried = [word for word in dict.fromkeys(words) if word.strip()]
-    if len(tried) > MAX_WORDS:
+    limit = min(max(TOKENS // len(model.tokenizer.encode(text)), FEWEST_WORDS), MOST_WORDS)
+    if len(tried) > limit:
         alone = _log_odds(model, model.scores(["", *tried]), column)
-        tried = [tried[i] for i in np.argsort(-abs(alone[1:] - alone[0]))[:MAX_WORDS]]
+        tried = [tried[i] for i in np.argsort(-abs(alone[1:] - alone[0]))[:limit]]
     variants = [model.tokenizer.encode("".join(word for word in words if word != out)) for out in ["", *tried]]
     seen = [0] + [i for i, ids in enumerate(variants) if not np.array_equal(ids, variants[0])]  # the rest were cut off
     whole, *without = _log_odds(model, model.logits([variants[i] for i in seen]), column).tolist()
