@@ -41,7 +41,9 @@ def interrupted(train, monkeypatch):
 
 
 def test_resuming_ends_with_the_weights_of_an_unbroken_run(approach, train, interrupted, tmp_path):
-    settings = {"epochs": 4, "dropout": 0.1} | ({} if approach[0] is textcls else {"eval_every": 7, "patience": 99})
+    settings = {"epochs": 4, "dropout": 0.1} | (
+        {} if approach[0] is textcls else {"eval_every": 7, "patience": 99, "freeze": 1}
+    )
     train("whole", **settings)
     interrupted(**settings)
     assert textcls.load(tmp_path / "run").predict(["央行降息"])
