@@ -141,9 +141,7 @@ class Vocabulary:
 
     def segment(self, text: str) -> list[str]:
         text = clean_text(kit.shorten(text, 6 * self.config.max_len))
-        words = kit.segmenter(self.dictionary).cut(
-            text, hmm=False
-        )  # jieba. It need not guess new words: we have bigrams.
+        words = kit.segmenter(self.dictionary).cut(text, hmm=False)  # jieba; our bigrams cover words it lacks
         return words or [" "]  # attention over no words at all would divide by zero
 
     def add(self, texts: list[list[str]]) -> None:

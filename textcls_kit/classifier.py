@@ -50,6 +50,11 @@ class Classifier:
     def __post_init__(self) -> None:
         self.cache, self.multi_label = Cache(len(self.labels)), bool(self.config["multi_label"])
 
+    @property
+    def best_step(self) -> int:
+        """The training step that the weights are from."""
+        return max(entry["step"] for entry in self.history if entry["best"])
+
     def predict(self, texts: Iterable[str], min_confidence: float = 0.0) -> list[Any]:
         """Each text's label, or its list of labels from a multi-label model. None where the model is less sure."""
         require(0 <= min_confidence <= 1, f"min_confidence must be from 0 to 1, not {min_confidence}")

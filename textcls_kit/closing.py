@@ -20,9 +20,8 @@ def close(model: Model, val: Evaluation, data: Splits, folder: RunFolder, config
         metrics["test"] = shown.summary()
     storage.write_json(metrics, folder.metrics)
     folder.checkpoint.unlink(missing_ok=True)
-    step = max(entry["step"] for entry in model.history if entry["best"])
     use = [*_program(model.kind), "predict", str(folder.path)]
-    print(f"{name} {shown}\n\nThe best model, of step {step:,}, is in {folder.model}. To use it:")
+    print(f"{name} {shown}\n\nThe best model, of step {model.best_step:,}, is in {folder.model}. To use it:")
     print(" ", shlex.join([*use, "要分类的文本"]))
     if source := data.partly_labelled:
         columns = ["--text-column", *config.text_column] if config.text_column else []

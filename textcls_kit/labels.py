@@ -28,6 +28,14 @@ def parted(cell: str, multi_label: bool | None = True) -> list[str]:
     return list(dict.fromkeys(label for part in parts if (label := str(part).strip())))
 
 
+def rows_of_each(cells: Iterable[str], multi_label: bool | None) -> Counter[str]:
+    """How many cells hold each label, in the order of first appearance."""
+    counts: Counter[str] = Counter()
+    for cell, rows in Counter(cells).items():
+        counts.update(dict.fromkeys(parted(cell, multi_label), rows))
+    return counts
+
+
 def refuse_joined_classes(cells: Iterable[str], multi_label: bool | None) -> None:
     """Labels that are combinations of other labels would each become a class of their own."""
     if multi_label is False:

@@ -37,8 +37,8 @@ class Model(Classifier):
 
     def export(self, path: PathLike) -> float:
         """Write the model as one ONNX file. Return how far its probabilities were seen to differ from torch's."""
-        require(_is_onnx(Path(path)), f"end the name {path} with .onnx")
-        require(not _is_onnx(self.file), f"{self.file} is already exported")
+        require(is_onnx(Path(path)), f"end the name {path} with .onnx")
+        require(not is_onnx(self.file), f"{self.file} is already exported")
         exact = load(self.file, "cpu", "float32")  # this one's weights may have been rounded
         require(exact.history == self.history, f"{self.file} has been replaced by another model: load it again")
         return write_onnx(exact, storage.contents(self), Path(path))
@@ -49,7 +49,7 @@ def load(path: PathLike, device: str = "auto", precision: Any = "auto") -> Model
     options = HardwareOptions(device=device, precision=precision)
     file = Path(path, storage.MODEL_FILE) if os.path.isdir(path) else Path(path)
     require(os.path.isfile(file), f"there is no model at {file}: give a run folder or the {storage.MODEL_FILE} in it")
-    if _is_onnx(file):
+    if is_onnx(file):
         plain = device in ("auto", "cpu") and precision in ("auto", "float32")
         require(plain, "an ONNX model runs on the CPU in float32: leave out --device and --precision")
         saved, exported = read_onnx(file)
@@ -70,7 +70,7 @@ def load(path: PathLike, device: str = "auto", precision: Any = "auto") -> Model
         raise UserError(f"{file} is damaged: its parts do not fit together") from error
 
 
-def _is_onnx(path: Path) -> bool:
+def is_onnx(path: Path) -> bool:
     return path.suffix.lower() == ".onnx"
 
 

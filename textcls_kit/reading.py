@@ -23,7 +23,7 @@ from textcls_kit.columns import (
     trim,
     width_without_header,
 )
-from textcls_kit.labels import joined, parted
+from textcls_kit.labels import joined, parted, rows_of_each
 from textcls_kit.messages import UserError, note
 from textcls_kit.tables import MAX_ROW_CHARACTERS, SUFFIXES, TOO_LONG, Row, open_table, peek, read_lines
 
@@ -84,7 +84,7 @@ def read_labelled(path: Path, columns: Columns, *, for_training: bool = True) ->
             raise UserError(f"too many rows cannot be used: {skipped}. Mend them, or check --text-column.")
         if not rows:
             raise NoLabels(f"has no row with both a text and a label{f': {skipped}' if skipped.counts else ''}")
-        if for_training and len(rows) >= 10 and len(_classes(rows.labels, columns.multi_label)) > 0.9 * len(rows):
+        if for_training and len(rows) >= 10 and len(rows_of_each(rows.labels, columns.multi_label)) > 0.9 * len(rows):
             raise UserError(
                 f"nearly every row has a label of its own, such as {rows.labels[0][:20]!r}, so these are texts or ids "
                 "and not classes. Choose the column of classes with --label-column."
@@ -144,10 +144,6 @@ def naming(source: Path | str) -> Iterator[None]:
         raise type(error)(f"{source}: {error}") from None
     except OSError as error:
         raise UserError(f"{source}: {error.strerror}") from None
-
-
-def _classes(cells: list[str], multi_label: bool | None) -> set[str]:
-    return {label for cell in set(cells) for label in parted(cell, multi_label)}
 
 
 def _collect(examples: Iterable[Example], skipped: Tally, multi_label: bool | None) -> Rows:
@@ -313,7 +309,7 @@ def _document(path: Path) -> str:
 
 def _name_classes(labels: list[str], listing: Path, multi_label: bool | None) -> list[str]:
     """Replace class numbers by the names in class.txt: one a line from 0, or each beside its number."""
-    numbers = _classes(labels, multi_label)
+    numbers = rows_of_each(labels, multi_label)
     if not listing.is_file() or not all(re.fullmatch(r"\d{1,9}(\.0)?", number) for number in numbers):
         return labels
     with naming(listing.name):

@@ -40,7 +40,7 @@ def write_report(evaluation: Evaluation, path: str | os.PathLike[str]) -> None:
     mistakes, per_class = evaluation.mistakes(), evaluation.per_class()
     confident = [(excerpt(text, CHARACTERS), *rest) for text, *rest in mistakes[:MISTAKES]]
     sections = {
-        "Training": _curves(evaluation.model.history),
+        "Training": _curves(evaluation.model.history, evaluation.model.best_step),
         "Confusion matrix": _matrix(evaluation),
         "Scores by class, the weakest first": _table(per_class[0], sorted(per_class[1:], key=lambda row: str(row[3]))),
         "Most confused pairs": _pairs(evaluation, mistakes),
@@ -98,12 +98,12 @@ def _pairs(evaluation: Evaluation, mistakes: list[Mistake]) -> str:
     return _table(["label", "predicted", "rows", "examples"], rows)
 
 
-def _curves(history: list[dict[str, Any]]) -> str:
+def _curves(history: list[dict[str, Any]], kept: int) -> str:
     figure, steps = _figure(), [entry["step"] for entry in history]
     for axes, name in zip(figure.subplots(1, 2), ("loss", "accuracy"), strict=True):
         for part, title in ("train", "training"), ("val", "validation"):
             axes.plot(steps, [entry[f"{part}_{name}"] for entry in history], marker=".", label=title)
-        axes.axvline(max(entry["step"] for entry in history if entry["best"]), color="grey", ls=":", label="kept")
+        axes.axvline(kept, color="grey", ls=":", label="kept")
         axes.set(xlabel="step", ylabel=name)
         axes.legend()
     return _svg(figure)

@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from textcls_kit.messages import require
-from textcls_kit.model import Model, load
+from textcls_kit.model import Model, is_onnx, load
 
 NOT_INHERITED = {"epochs", "batch_size", "max_pieces", "eval_every", "patience", "seed", "device", "precision"}
 
@@ -15,7 +15,7 @@ def open_earlier(config: Any, kind: str) -> tuple[Model, Any]:
     """The model to start from, and the run's settings: that model's, but for those that were typed."""
     earlier = load(str(config.init), "cpu", "float32")
     require(earlier.kind == kind, f"--init {config.init} is a {earlier.kind} model: use the other script")
-    require(earlier.file.suffix.lower() != ".onnx", "--init needs the run folder or its model.pt, not an export")
+    require(not is_onnx(earlier.file), "--init needs the run folder or its model.pt, not an export")
     names = {field.name for field in fields(config)} & earlier.config.keys()
     if config.lr is None:  # the approach has a rate of its own for retraining
         names.remove("lr")

@@ -171,7 +171,7 @@ class Run:
         if self.team.rank > 0:
             self.model.network.load_state_dict(self.best.weights)
             self.model.network.eval()
-            self._evaluate(self.best.logits)
+            self._settle()
             return Model(
                 **{name: vars(self.model)[name] for name in Classifier.__annotations__}, file=self.folder.model
             )
@@ -216,7 +216,6 @@ class Run:
         """Calibrate the model on its validation logits, and score it."""
         at_least_one = not self.multi_label or NONE not in self.data.train.labels
         calibration = self.model.calibration = calibrate(logits, self.val_targets, self.multi_label, at_least_one)
-        self.model.reference = drift.reference(self.model, self.validation, logits)
         return Evaluation(self.model, self.data.val.texts, self.data.val.labels, calibration.probabilities(logits))
 
     def _merit(self, entry: dict[str, Any]) -> tuple[float, float]:
@@ -231,8 +230,14 @@ class Run:
     def _seconds_left(self) -> float:
         return (time.perf_counter() - self.began) / (self.step - self.first_step) * (self.total - self.step)
 
-    def _save_best(self) -> Evaluation:
+    def _settle(self) -> Evaluation:
+        """Give the model the calibration and the drift counts that belong to the best weights."""
         val = self._evaluate(self.best.logits)
+        self.model.reference = drift.reference(self.model, self.validation, self.best.logits)
+        return val
+
+    def _save_best(self) -> Evaluation:
+        val = self._settle()
         storage.save(self.model, self.best.weights, self.folder.model)
         storage.write_json(self.model.history, self.folder.history)
         return val

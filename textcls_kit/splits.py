@@ -11,7 +11,7 @@ from itertools import compress
 from pathlib import Path
 
 from textcls_kit.columns import Columns, NoLabels
-from textcls_kit.labels import parted, refuse_joined_classes
+from textcls_kit.labels import refuse_joined_classes, rows_of_each
 from textcls_kit.messages import UserError, note
 from textcls_kit.reading import Rows, read_labelled, spelled, visible
 from textcls_kit.tables import SUFFIXES
@@ -42,7 +42,7 @@ def read_splits(data: str, columns: Columns, seed: int, known: Sequence[str] = (
         raise UserError(f"{path} has no train file. Add one, or give the file to train on as --data.")
     train = read_labelled(parts.get("train", path), columns)
     refuse_joined_classes(train.labels, columns.multi_label)
-    labels = [*known, *sorted(_counts(train, columns.multi_label).keys() - set(known), key=_label_order)]
+    labels = [*known, *sorted(rows_of_each(train.labels, columns.multi_label).keys() - set(known), key=_label_order)]
     if len(labels) < 2:
         raise UserError(f"{path}: training needs at least two classes, but every row is labelled {train.labels[0]}")
     val, test = (_read_if_labelled(parts.get(part), columns) for part in ("val", "test"))
@@ -105,7 +105,7 @@ def describe(splits: Splits) -> str:
     """A few lines on the data: sizes, classes, lengths, and what would make a score mislead."""
     train = splits.train
     others = {name: rows for name, rows in (("validation", splits.val), ("test", splits.test)) if rows}
-    counts = _counts(train, splits.multi_label)
+    counts = rows_of_each(train.labels, splits.multi_label)
     lengths = sorted(map(len, train.texts))
     lines = [
         "rows: " + ", ".join(f"{len(rows):,} {name}" for name, rows in {"training": train, **others}.items()),
@@ -125,14 +125,10 @@ def describe(splits: Splits) -> str:
     for name, rows in others.items():
         if leaked := sum(_fingerprint(text) in label_of for text in rows.texts):
             lines.append(f"{name} texts that also occur in training: {leaked:,} ({leaked / len(rows):.1%})")
-        found, known = _counts(rows, splits.multi_label).most_common(), set(splits.labels)
+        found, known = rows_of_each(rows.labels, splits.multi_label).most_common(), set(splits.labels)
         if listed := _abridged(f"{label} ({count:,})" for label, count in found if label not in known):
             lines.append(f"{name} labels never seen in training, whose rows count as wrong: {listed}")
     return "\n".join(lines)
-
-
-def _counts(rows: Rows, multi_label: bool | None) -> Counter[str]:
-    return Counter(label for cell in rows.labels for label in parted(cell, multi_label))
 
 
 def _locate(data: str) -> Path:

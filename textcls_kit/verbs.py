@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from textcls_kit.labels import parted
+from textcls_kit.labels import parted, rows_of_each
 from textcls_kit.lengths import chunks
 from textcls_kit.messages import note, progress, require
 from textcls_kit.model import Model, load
@@ -94,7 +94,7 @@ class ScoreOptions(ColumnOptions, ModelOptions):
 
     def read(self, *models: Model) -> Rows:
         rows = read_for_evaluation(self.data, replace(self.columns, multi_label=models[0].multi_label))
-        labels = {label for cell in set(rows.labels) for label in parted(cell, models[0].multi_label)}
+        labels = rows_of_each(rows.labels, models[0].multi_label).keys()
         for model in models:
             if unknown := sorted(labels - set(model.labels)):
                 note(f"labels that {model.file} never saw, whose rows count as wrong: {', '.join(unknown[:20])}")
