@@ -23,7 +23,7 @@ from textcls_kit.splits import read_splits
 
 OURS = {"textcls": "textcls.py", "bert": "bert_finetune.py"}
 PEERS = {"svm": "linear.py", "fasttext": "linear.py", "textbook": "textbook.py", "hf": "hf_bert.py"}
-COLUMNS = ["Data", "System", "Accuracy", "By seed", "Seconds", "Texts/s", "One text, ms", "Peak MB", "Model MB"]
+COLUMNS = ["Data", "System", "Validation", "Accuracy", "By seed", "Seconds", "Texts/s", "One, ms", "Peak MB", "File MB"]
 
 
 def write_rows(data: str, folder: Path, test_rows: int | None) -> None:
@@ -39,7 +39,8 @@ def run_ours(name: str, flags: list[str], folder: Path, seed: int, timed: bool) 
     out = folder / "run"
     trained = python(ROOT / OURS[name], "--data", folder, "--out", out, "--overwrite", "--seed", seed, *flags)
     result = json.loads(python(ROOT / "bench/rate.py", out, folder / "test.csv").output) if timed else {}
-    result["accuracy"] = json.loads((out / "metrics.json").read_text("utf-8"))["test"]["accuracy"]
+    metrics = json.loads((out / "metrics.json").read_text("utf-8"))
+    result |= {"accuracy": metrics["test"]["accuracy"], "validation": metrics["val"]["accuracy"]}
     return result | {"seconds": trained.seconds, "memory": trained.megabytes, "size": (out / "model.pt").stat().st_size}
 
 
@@ -67,6 +68,7 @@ def main(args: argparse.Namespace) -> None:
                 cells = [
                     f"`{Path(data).name}`",
                     f"`{system}`",
+                    f"{100 * mean(run['validation'] for run in runs):.2f}" if name in OURS else "",
                     f"{100 * mean(run['accuracy'] for run in runs):.2f}",
                     ", ".join(f"{100 * run['accuracy']:.2f}" for run in runs if len(runs) > 1),
                     f"{mean(run['seconds'] for run in runs):.1f}",
