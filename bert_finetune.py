@@ -239,14 +239,14 @@ class Bert(nn.Module):
 
     def base(self, ids: Tensor, mask: Tensor) -> Tensor:
         """The embeddings and the frozen layers. Its result for a text never changes, so training remembers it."""
-        grid = Grid.of(mask)
+        grid = Grid.of(mask, ids.device)
         x = self.embeddings(ids.flatten()[grid.slots], grid.positions)  # (N, D): padding costs nothing from here on
         for layer in self.layers[: self.frozen]:
             x = layer(x, grid)
         return x
 
     def forward(self, ids: Tensor, lengths: Tensor, mask: Tensor) -> Tensor:
-        x, grid = self.base(ids, mask), Grid.of(mask)
+        x, grid = self.base(ids, mask), Grid.of(mask, ids.device)
         for layer in self.layers[self.frozen : -1]:
             x = layer(x, grid)
         first_tokens = lengths.cumsum(0) - lengths  # (B,)
@@ -359,7 +359,7 @@ def train(config: Config) -> kit.Model:
     stepper = Stepper([adamw(network, settings.lr, settings.weight_decay)], settings.clip, hardware, reuse=True)
     tokens = 2048 if hardware.device.type == "cpu" else 8192
     for batches, texts_in_step in run.steps(iterator, stepper, settings.epochs, settings.accumulate):
-        for inputs, labels in slices(batches, tokens):
+        for inputs, labels in map(hardware.place_batch, slices(batches, tokens)):
             with hardware.autocast():
                 logits = network(*inputs)
                 loss = kit.cross_entropy(logits, labels, run.multi_label)

@@ -11,6 +11,8 @@ import pytest
 import safetensors.torch
 import torch
 
+from textcls_kit import run as bookkeeping
+
 ROOT = Path(__file__).parent
 SAMPLE = ROOT / "data" / "split_csv"
 
@@ -89,3 +91,22 @@ def train(approach, tmp_path):
     """Train either approach into tmp_path / out."""
     module, quick = approach
     return lambda out="run", **settings: module.train(module.Config(out=tmp_path / out, **quick | settings))
+
+
+@pytest.fixture
+def interrupted(train, monkeypatch):
+    """Train until Ctrl-C is pressed in step 45, with a checkpoint at every validation."""
+
+    def record(self, *_):
+        if self.step == 45:
+            raise KeyboardInterrupt
+        original(self, *_)
+
+    def go(*arguments, **settings):
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(bookkeeping, "CHECKPOINT_SHARE", 1)
+            patch.setattr(bookkeeping.Run, "record", record)
+            train(*arguments, **settings)
+
+    original = bookkeeping.Run.record
+    return go

@@ -246,9 +246,10 @@ class Grid(NamedTuple):
     tokens: Tensor  # (G * T,) the token in each place; padding repeats the one before  [0 0 1 2]
 
     @classmethod
-    def of(cls, mask: Tensor) -> Self:
-        rows, positions = mask.nonzero().unbind(1)
-        return cls(mask, rows * mask.shape[1] + positions, positions, mask.flatten().cumsum(0) - 1)
+    def of(cls, mask: Tensor, device: torch.device | None = None) -> Self:
+        rows, positions = mask.nonzero().unbind(1)  # the mask is on the CPU, so this never waits for a GPU
+        parts = mask, rows * mask.shape[1] + positions, positions, mask.flatten().cumsum(0) - 1
+        return cls(*(kit.send(part, device) for part in parts))
 
 
 class PositionalEncoding(nn.Module):
@@ -337,7 +338,7 @@ class TransformerClassifier(nn.Module):
 
     def forward(self, *inputs: Tensor, nudge: Tensor | float = 0.0, skip: bool = False) -> Tensor:
         ids, weights, offsets, text_of_word, lengths, mask = inputs
-        grid = Grid.of(mask)
+        grid = Grid.of(mask, ids.device)
         x = self.table(ids, offsets, weights) + nudge  # (N, D): each word is the weighted sum of its pieces
         x = x + self.positions(grid)
         for layer in [] if skip else self.layers:
@@ -367,8 +368,7 @@ class RowAdagrad(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         (table,), lr = self.param_groups[0]["params"], self.param_groups[0]["lr"]
-        gradient, squares = table.grad.coalesce(), self.state[table]["squares"]
-        rows, values = gradient.indices()[0], gradient.values()
+        (rows, values), squares = kit.rows_and_values(table.grad), self.state[table]["squares"]
         squares.index_add_(0, rows, values.square().mean(1))
         table.index_add_(0, rows, values * (-lr / (squares[rows].sqrt() + 3e-4))[:, None])  # 3e-4 damps noise
 
@@ -442,6 +442,7 @@ def prepare(run: kit.Run, config: Any) -> tuple[TextClassificationDataset, Trans
     dataset = TextClassificationDataset(texts, run.targets, vocabulary)
     vocabulary.learn_weights(dataset.texts, run.members)
     network = TransformerClassifier(config, len(vocabulary.ids), len(run.labels))
+    network.table.sparse &= run.device.type == "cpu"  # a GPU updates all rows sooner than it finds the used ones
     if config.vectors:
         kit.add_vectors(config, vocabulary, network.table, clean_text)
     return dataset, network
@@ -462,7 +463,7 @@ def train(config: Config) -> kit.Model:
     every = math.ceil(len(dataset) / settings.accumulate) * math.ceil(settings.epochs / 20)  # whole epochs
     for batches, texts_in_step in run.steps(dataset, stepper, settings.epochs, settings.accumulate):
         push = settings.adversarial * run.step / run.total  # at full strength from the start, it drowns faint clues
-        for inputs, labels in batches:
+        for inputs, labels in map(hardware.place_batch, batches):
             skip = float(torch.rand(())) < settings.layer_drop  # words must do well alone; the encoder corrects them
             with hardware.autocast():
                 nudge = push * worst_direction(network, (inputs, labels), skip, run.multi_label) if push else 0.0

@@ -2,7 +2,8 @@
 
 Usage: python bench/bert_predict.py MODEL FILE [--rows N] [--systems ...] [--one-text]
 
-Agreement is with the first system. The rivals get batches of 64 sorted by length, and cut long texts at the end.
+A system is NAME:PRECISION, on CUDA where there is one, or NAME:PRECISION:DEVICE. Agreement is with the first system.
+The rivals get batches of 64 sorted by length, and cut long texts at the end.
 """
 
 import argparse
@@ -63,10 +64,11 @@ def onnx_session(network: Any, precision: str, folder: Path) -> Any:
     return onnxruntime.InferenceSession(folder / f"{precision}.onnx")
 
 
-def rival(name: str, precision: str, model: Any, folder: Path) -> Callable[[list[str]], list[str]]:
+def rival(name: str, precision: str, device: str, model: Any, folder: Path) -> Callable[[list[str]], list[str]]:
     tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder)
     network = transformers.AutoModelForSequenceClassification.from_pretrained(folder)
-    engine = onnx_session(network, precision, folder) if name == "onnx" else network.to(getattr(torch, precision))
+    onnx = name == "onnx"
+    engine = onnx_session(network, precision, folder) if onnx else network.to(device, getattr(torch, precision))
     how = {"padding": True, "truncation": True, "max_length": model.config["max_len"], "return_token_type_ids": False}
 
     @torch.inference_mode()
@@ -74,8 +76,8 @@ def rival(name: str, precision: str, model: Any, folder: Path) -> Callable[[list
         order = sorted(range(len(texts)), key=lambda row: len(texts[row]))
         labels: dict[int, int] = {}
         for rows in (order[start : start + 64] for start in range(0, len(order), 64)):
-            inputs = tokenizer([texts[row] for row in rows], return_tensors="np" if name == "onnx" else "pt", **how)
-            logits = engine.run(None, dict(inputs))[0] if name == "onnx" else engine(**inputs).logits
+            inputs = tokenizer([texts[row] for row in rows], return_tensors="np" if onnx else "pt", **how)
+            logits = engine.run(None, dict(inputs))[0] if onnx else engine(**inputs.to(device)).logits
             labels.update(zip(rows, logits.argmax(1).tolist(), strict=True))
         return [model.labels[labels[row]] for row in range(len(texts))]
 
@@ -84,15 +86,15 @@ def rival(name: str, precision: str, model: Any, folder: Path) -> Callable[[list
 
 def main(args: argparse.Namespace, folder: Path) -> None:
     rows = read_labelled(args.file, Columns(), for_training=False)
-    texts, model = rows.texts[: args.rows], textcls.load(args.model, precision="float32")
+    texts, model = rows.texts[: args.rows], textcls.load(args.model, "cpu", "float32")
     save_for_transformers(model, folder)
     table, first = Table(["System", "Texts/s", "Accuracy", "Agreement"]), None
     for system in args.systems:
-        name, precision = system.split(":")
-        ours = name == "ours"
-        predict = (
-            textcls.load(args.model, precision=precision).predict if ours else rival(name, precision, model, folder)
-        )
+        name, precision, device = [*system.split(":"), "cuda" if torch.cuda.is_available() else "cpu"][:3]
+        if name == "ours":
+            predict: Any = textcls.load(args.model, device, precision).predict
+        else:
+            predict = rival(name, precision, device, model, folder)
         predict(rows.texts[-8:])
         start = time.perf_counter()
         guesses = predict(texts)

@@ -13,31 +13,11 @@ import torch
 
 import textcls
 from conftest import SAMPLE, command, read_csv, read_json, run, saved_weights, write_csv
-from textcls_kit import run as bookkeeping
 from textcls_kit.messages import UserError
 
 
 def same_weights(first, second):
     return all(map(torch.equal, saved_weights(first).values(), saved_weights(second).values()))
-
-
-@pytest.fixture
-def interrupted(train, monkeypatch):
-    """Train until Ctrl-C is pressed in step 45, with a checkpoint at every validation."""
-
-    def record(self, *_):
-        if self.step == 45:
-            raise KeyboardInterrupt
-        original(self, *_)
-
-    def go(*arguments, **settings):
-        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(bookkeeping, "CHECKPOINT_SHARE", 1)
-            patch.setattr(bookkeeping.Run, "record", record)
-            train(*arguments, **settings)
-
-    original = bookkeeping.Run.record
-    return go
 
 
 def test_resuming_ends_with_the_weights_of_an_unbroken_run(approach, train, interrupted, tmp_path):

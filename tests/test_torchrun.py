@@ -15,6 +15,7 @@ def torchrun(script, *arguments):
     line = [sys.executable, *launch, str(ROOT / script), *map(str, arguments)]
     done = subprocess.run(line, capture_output=True, encoding="utf-8", timeout=300)
     assert done.returncode == 0, done.stderr
+    assert "Warning:" not in done.stderr
     return done
 
 

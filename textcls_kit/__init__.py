@@ -15,14 +15,14 @@ from textcls_kit.convolution import BesideConvolution
 from textcls_kit.dictionary import read_dictionary, segmenter
 from textcls_kit.dropout import Dropout
 from textcls_kit.families import plain_weights
-from textcls_kit.hardware import Hardware
+from textcls_kit.hardware import Batch, Hardware, rows_and_values, send
 from textcls_kit.hub import Pretrained, load_pretrained
 from textcls_kit.lengths import group_by_length, head_and_tail, shorten
 from textcls_kit.memo import memoised
 from textcls_kit.messages import require
 from textcls_kit.model import Model, load
 from textcls_kit.options import Amount, Count, Merit, Rate, RunOptions, Share, Whole, WordOptions, heads_by_layer
-from textcls_kit.run import Batch, Run
+from textcls_kit.run import Run
 from textcls_kit.storage import uninitialised
 from textcls_kit.targets import cross_entropy
 from textcls_kit.vectors import add_vectors

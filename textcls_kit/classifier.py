@@ -16,13 +16,15 @@ from textcls_kit.labels import joined, parted
 from textcls_kit.lengths import chunks, group_by_length
 from textcls_kit.messages import UserError, require
 
+GPU_BATCHES = 16  # times larger than a CPU's, which must fit its caches
+
 
 class Tokenizer(Protocol):
     """All that the kit knows of an approach, beside its network: `network(*collate(texts))` gives logits."""
 
     ids: dict[str, int]  # the vocabulary
     unk: int  # the id of what is not in it
-    batch_tokens: int  # how many tokens to predict on at once
+    batch_tokens: int  # how many tokens to predict on at once, on a CPU
     inputs: Any  # the names of what `collate` returns
 
     def encode(self, text: str) -> np.ndarray:
@@ -86,10 +88,11 @@ class Classifier:
     def logits(self, encoded: Sequence[np.ndarray]) -> Tensor:
         """Run the network on batches of like length, and return its scores in the order given."""
         logits = torch.empty(len(encoded), len(self.labels))
+        tokens = self.tokenizer.batch_tokens * (1 if self.hardware.device.type == "cpu" else GPU_BATCHES)
         with torch.no_grad(), self.hardware.autocast():
-            for rows in group_by_length([len(text) for text in encoded], self.tokenizer.batch_tokens):
-                inputs = self.tokenizer.collate([encoded[row] for row in rows])
-                logits[rows] = self.network(*(x.to(self.hardware.device) for x in inputs)).float().cpu()
+            for rows in group_by_length([len(text) for text in encoded], tokens):
+                inputs = self.hardware.place(self.tokenizer.collate([encoded[row] for row in rows]))
+                logits[rows] = self.network(*inputs).float().cpu()
         return logits
 
     def __repr__(self) -> str:

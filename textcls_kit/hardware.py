@@ -2,12 +2,16 @@
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
+from torch import Tensor
 
 from textcls_kit.messages import require
 from textcls_kit.options import HardwareOptions
+
+Batch = tuple[tuple[Tensor, ...], Tensor]  # the network's inputs, and the targets
 
 WIDE = 256  # on a CPU, narrower layers spend more on casting to bfloat16 than they gain from it
 
@@ -22,8 +26,28 @@ class Hardware:
         mixed = self.dtype != torch.float32
         return torch.autocast(self.device.type, self.dtype if mixed else None, enabled=mixed)
 
+    def place(self, inputs: Iterable[Tensor]) -> tuple[Tensor, ...]:
+        """Move inputs to the device. A mask stays: it decides shapes, and to ask a GPU for one is to wait for it."""
+        return tuple(x if x.dtype == torch.bool else send(x, self.device) for x in inputs)
+
+    def place_batch(self, batch: Batch) -> Batch:
+        return self.place(batch[0]), send(batch[1], self.device)
+
     def __str__(self) -> str:
         return f"{self.device} in {str(self.dtype).removeprefix('torch.')}"
+
+
+def send(x: Tensor, device: torch.device | None) -> Tensor:
+    """Copy to a GPU without waiting for it to finish its earlier work. Only CUDA makes that safe."""
+    return x.to(device, non_blocking=device is not None and device.type == "cuda")
+
+
+def rows_and_values(gradient: Tensor) -> tuple[Tensor, Tensor]:
+    """The rows of a table that a gradient touches, each once, and their gradients. If it is dense, that is all."""
+    if not gradient.is_sparse:
+        return torch.arange(len(gradient), device=gradient.device), gradient
+    gradient = gradient.coalesce()
+    return gradient.indices()[0], gradient.values()
 
 
 def choose_device(name: str) -> torch.device:

@@ -18,7 +18,7 @@ from textcls_kit.classifier import Classifier, Tokenizer
 from textcls_kit.closing import close
 from textcls_kit.evaluation import Evaluation
 from textcls_kit.folder import RunFolder
-from textcls_kit.hardware import Hardware, choose_device, choose_hardware
+from textcls_kit.hardware import Batch, Hardware, choose_device, choose_hardware
 from textcls_kit.labels import NONE
 from textcls_kit.messages import note, progress, require
 from textcls_kit.model import Model, load
@@ -27,8 +27,6 @@ from textcls_kit.splits import describe, read_splits
 from textcls_kit.targets import as_targets, cross_entropy, right_answers, rows_by_class
 from textcls_kit.teaching import distil
 from textcls_kit.team import Team
-
-Batch = tuple[tuple[Tensor, ...], Tensor]  # the network's inputs, and the targets
 
 CHECKPOINT_SHARE = 0.03  # of the training time, at most, goes into writing checkpoints
 LONG_RUN_SECONDS = 180
@@ -60,7 +58,8 @@ class Run:
             config = checkpoints.resumed_settings(self.checkpoint, config)
         elif config.resume:
             note(f"{self.folder.path} has no checkpoint yet, so the run starts from the beginning")
-        self.team = Team(choose_device(config.device))
+        self.device = choose_device(config.device)
+        self.team = Team(self.device)
         self.earlier: Model | None = None  # the model of --init
         if config.init:
             self.earlier, config = retraining.open_earlier(config, kind)
@@ -109,7 +108,7 @@ class Run:
     def steps(
         self, data: Batches, stepper: Stepper, epochs: int, accumulate: int
     ) -> Iterator[tuple[list[Batch], float]]:
-        """Yield each step's batches, on the device, and the rows to divide by. A resumed run goes on where it was."""
+        """Yield each step's batches, and the rows to divide by. A resumed run goes on where it was."""
         self.stateful: list[Any] = [self.model.network, *stepper.optimizers, stepper.scaler]
         if self.checkpoint:
             self._restore()
@@ -127,7 +126,7 @@ class Run:
                     group = order[start : start + accumulate]
                     if team.size > 1:  # each process draws its own dropout, and the same again if resumed
                         torch.manual_seed(hash((self.config.seed, self.step, team.rank)))
-                    batches = [self._on_device(data.batch(rows)) for rows in map(team.share, group) if len(rows)]
+                    batches = [data.batch(rows) for rows in map(team.share, group) if len(rows)]
                     yield batches, sum(map(len, group)) / team.size
                     self._after_step()
 
@@ -184,15 +183,11 @@ class Run:
         close(model, val, self.data, self.folder, self.config, seconds)
         return model
 
-    def _on_device(self, batch: Batch) -> Batch:
-        device = self.model.hardware.device
-        return tuple(x.to(device) for x in batch[0]), batch[1].to(device)
-
     def _after_step(self) -> None:
         self.bar.update()
         if self.step % 50 == 0:  # not at each step: reading a number makes the CPU wait for the GPU
             self._require_finite(float(self.tally[0]))
-        on_cpu = self.model.hardware.device.type == "cpu"
+        on_cpu = self.device.type == "cpu"
         if self.step == self.first_step + 5 and on_cpu and (seconds := self._seconds_left()) > LONG_RUN_SECONDS:
             note(f"This will take about {seconds / 60:,.0f} minutes. To shorten it: {self.config.TO_SHORTEN}.")
 
@@ -247,15 +242,14 @@ class Run:
         if self.best.step == self.step:
             best["weights"] = {}  # they are the network's own, and need not be written twice
         more = {"kind": self.kind, "fingerprint": self.fingerprint, "history": self.model.history, "best": best}
-        device = self.model.hardware.device
-        checkpoints.write_checkpoint(self.folder.checkpoint, self.config, self.stateful, device, **more)
+        checkpoints.write_checkpoint(self.folder.checkpoint, self.config, self.stateful, self.device, **more)
         if not self.replaces_a_model:  # a finished model is worth more than a half-trained one
             self._save_best()
         self.next_checkpoint = began + (time.perf_counter() - began) / CHECKPOINT_SHARE
 
     def _restore(self) -> None:
         saved, self.checkpoint = copy.deepcopy(self.checkpoint), {}  # a copy lets go of the file
-        checkpoints.restore(saved, self.stateful, self.model.hardware.device)
+        checkpoints.restore(saved, self.stateful, self.device)
         self.model.history, self.best = saved["history"], checkpoints.Best(**saved["best"])
         self.best.weights = self.best.weights or saved["states"][0]
         self.step = self.model.history[-1]["step"]

@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
@@ -53,23 +52,9 @@ class Team:
     def average_gradients(self) -> None:
         if self.size > 1:
             self.parallel().backward()
-            for weight in self.sparse:
-                weight.grad = self._averaged_rows(weight)
-
-    def _averaged_rows(self, weight: Any) -> Tensor:
-        """NCCL cannot reduce a sparse gradient, so gather its rows as dense tensors, padded with zeros to one size."""
-        rows, values = weight.new_zeros(0, dtype=torch.long), weight.new_zeros(0, weight.shape[1])
-        if weight.grad is not None:
-            gradient = weight.grad.coalesce()
-            rows, values = gradient.indices()[0], gradient.values()
-        padding = int(self._gathered(rows.new_tensor([len(rows)])).max()) - len(rows)
-        rows, values = self._gathered(F.pad(rows, (0, padding))), self._gathered(F.pad(values, (0, 0, 0, padding)))
-        return torch.sparse_coo_tensor(rows[None], values / self.size, weight.shape, check_invariants=False)
-
-    def _gathered(self, mine: Tensor) -> Tensor:
-        parts = [torch.empty_like(mine) for _ in range(self.size)]
-        dist.all_gather(parts, mine)
-        return torch.cat(parts)
+            for weight in self.sparse:  # only on a CPU, which is as well: NCCL cannot add sparse tensors
+                gradient = torch.zeros_like(weight).to_sparse(1) if weight.grad is None else weight.grad
+                weight.grad = self.total(gradient) / self.size
 
 
 class _Gradients(nn.Module):
@@ -79,6 +64,7 @@ class _Gradients(nn.Module):
     def __init__(self, weights: list[nn.Parameter]) -> None:
         super().__init__()
         self.weights, self.always = nn.ParameterList(weights), nn.Parameter(weights[0].new_zeros(()))
+        self.never = nn.Parameter(weights[0].new_zeros(()))  # were all used, torch would warn that none is unused
 
     def forward(self) -> Tensor:
         return 0 * sum((weight.sum() for weight in self.weights if weight.grad is not None), self.always)
