@@ -8,8 +8,9 @@ import pytest
 
 from textcls_kit.columns import Columns
 from textcls_kit.messages import UserError
+from textcls_kit.overview import describe
 from textcls_kit.reading import Rows
-from textcls_kit.splits import Splits, describe, hold_out, read_for_evaluation, read_splits
+from textcls_kit.splits import Splits, hold_out, read_for_evaluation, read_splits
 
 INPUTS = Path(__file__).parent / "inputs"
 

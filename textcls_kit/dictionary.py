@@ -7,9 +7,8 @@ from pathlib import Path
 
 import rjieba
 
-from textcls_kit.messages import note, require
-from textcls_kit.reading import naming
-from textcls_kit.tables import read_lines
+from textcls_kit.lines import read_lines
+from textcls_kit.messages import naming, note, require
 
 ENTRY = re.compile(r"(.+?)(?:[\s,]+(\d{1,12}))?(?:[\s,]+[a-z]{1,4})?")  # jieba's form: word, count, part of speech
 

@@ -1,7 +1,6 @@
-"""A pretrained model's files, from a local folder or from the Hugging Face hub through torch.hub."""
+"""Find a pretrained model, and download it from the Hugging Face hub through torch.hub if need be."""
 
 import errno
-import json
 import os
 import re
 import socket
@@ -9,7 +8,6 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,20 +15,12 @@ from typing import Any
 from urllib.error import HTTPError
 from urllib.request import HTTPRedirectHandler, Request, build_opener
 
-import safetensors.torch
 import torch
-from torch import Tensor
 
 from textcls_kit.families import check_architecture
 from textcls_kit.messages import UserError, note
+from textcls_kit.pretrained import FILES, Pretrained, parse, read_folder
 
-# The files that can supply each field of `Pretrained`, best first. Weights come last: a bad model fails cheaply.
-FILES = {
-    "config": ("config.json", "bert_config.json"),
-    "vocabulary": ("vocab.txt", "tokenizer.json"),
-    "tokenizer": ("tokenizer_config.json",),
-    "weights": ("model.safetensors", "pytorch_model.bin"),
-}
 PINNED_MODEL = "google-bert/bert-base-chinese"
 PINNED_REVISION = "8f23c25b06e129b6c986331a13d8d025a92cf0ea"
 PINNED_SHA256 = {
@@ -45,18 +35,10 @@ RETRY_PAUSES = (1.0, 4.0)
 _timeout_lock = threading.RLock()
 
 
-@dataclass
-class Pretrained:
-    config: dict[str, Any]
-    vocabulary: list[str]
-    tokenizer: dict[str, Any]  # empty when the model has no tokenizer_config.json
-    weights: dict[str, Tensor]  # named as in the file
-
-
 def load_pretrained(name: str) -> Pretrained:
     """Read a local folder or a hub model. A hub model is downloaded once, and needs no network after that."""
     if os.path.isdir(local := os.path.expanduser(name)):
-        return _read_folder(Path(local))
+        return read_folder(Path(local))
     model = PINNED_MODEL if name == "bert-base-chinese" else name
     revision = PINNED_REVISION if model == PINNED_MODEL else "main"
     folder = Path(torch.hub.get_dir(), "textcls", f"{model.replace('/', '--')}@{revision}")
@@ -68,64 +50,9 @@ def load_pretrained(name: str) -> Pretrained:
             raise UserError(f"{name!r} looks like a local path, but is not a folder; give the folder with the model")
         _download_model(model, revision, folder)
     try:
-        return _read_folder(folder)
+        return read_folder(folder)
     except UserError as error:
         raise UserError(f"{error}. Delete {folder} to download the model again.") from error
-
-
-def _read_folder(folder: Path) -> Pretrained:
-    fields: dict[str, Any] = {"tokenizer": {}}
-    for field, files in FILES.items():
-        if present := [folder / file for file in files if os.path.exists(folder / file)]:
-            try:
-                fields[field] = _parse(present[0])
-            except (OSError, ValueError) as error:
-                raise UserError(f"cannot read {present[0]}: {error}") from error
-        elif field != "tokenizer":
-            raise UserError(f"{folder} has no {' or '.join(files)}")
-        if field == "config":
-            check_architecture(fields[field])
-    return Pretrained(**fields)
-
-
-def _parse(path: Path) -> Any:
-    """Return what a model file holds, or raise ValueError if it is not what its name promises."""
-    with path.open("rb") as file:
-        if file.read(64).startswith(b"version https://git-lfs"):
-            raise ValueError("it is only a Git LFS pointer; `git lfs pull` fetches the real file")
-    if path.name in FILES["weights"]:
-        return _parse_weights(path)
-    text = path.read_bytes().decode("utf-8-sig")
-    if path.name == "vocab.txt":
-        # Not splitlines(): U+2028 is a token, and a split there would shift every later id.
-        return _wordpieces(text.replace("\r\n", "\n").removesuffix("\n").split("\n"))
-    if not text.lstrip().startswith("{"):
-        raise ValueError("it is not a JSON object")
-    if path.name == "tokenizer.json":  # all that recent versions of transformers save
-        ids = json.loads(text).get("model", {}).get("vocab")
-        tokens = {i: token for token, i in ids.items()} if isinstance(ids, dict) else {}
-        return _wordpieces([tokens.get(i, "") for i in range(max(tokens, default=0) + 1)])
-    return json.loads(text)
-
-
-def _wordpieces(tokens: list[str]) -> list[str]:
-    if "[UNK]" not in tokens:
-        raise ValueError("it is not a WordPiece vocabulary, as it lacks [UNK]")
-    return tokens
-
-
-def _parse_weights(path: Path) -> dict[str, Tensor]:
-    try:
-        if path.suffix == ".safetensors":
-            return safetensors.torch.load_file(path)
-        weights = torch.load(path, map_location="cpu", weights_only=True)
-    except MemoryError:
-        raise
-    except Exception as error:  # A damaged pickle can raise nearly anything.
-        raise ValueError("it is damaged, or holds something other than weights") from error
-    if not isinstance(weights, dict) or not all(isinstance(weight, Tensor) for weight in weights.values()):
-        raise ValueError("it is not a table of named weights")
-    return weights
 
 
 def _download_model(model: str, revision: str, folder: Path) -> None:
@@ -146,7 +73,7 @@ def _download_model(model: str, revision: str, folder: Path) -> None:
                 if not found and field != "tokenizer":
                     raise _download_error(f"{base}/{' or '.join(files)}", "not found (404)")
                 if field == "config":
-                    check_architecture(_parse(next(staged.iterdir())))
+                    check_architecture(parse(next(staged.iterdir())))
             staged.rename(folder)
     except OSError as error:
         if not os.path.isdir(folder):  # If it is there, a run beside this one finished first, which is as good.
@@ -165,7 +92,7 @@ def _download_file(url: str, path: Path, pinned_sha256: str | None) -> bool:
             torch.hub.download_url_to_file(url, str(path), hash_prefix=sha256)  # RuntimeError on a wrong hash
             if size is not None and path.stat().st_size != size:
                 raise ValueError(f"received {path.stat().st_size:,} of {size:,} bytes")
-            _parse(path)  # A proxy's login page comes with status 200 and its own true size.
+            parse(path)  # A proxy's login page comes with status 200 and its own true size.
             return True
         except (OSError, HTTPException, RuntimeError, ValueError) as error:
             if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):

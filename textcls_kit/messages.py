@@ -4,7 +4,10 @@ import importlib
 import os
 import sys
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
@@ -17,6 +20,36 @@ class UserError(ValueError):
 def require(condition: bool, message: str) -> None:
     if not condition:
         raise UserError(message)
+
+
+class Tally:
+    """Counts the rows that have each fault, and remembers where the first few are."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self.places: dict[str, list[str]] = defaultdict(list)
+
+    def add(self, reason: str, place: int | str) -> None:
+        self.counts[reason] += 1
+        if self.counts[reason] <= 5:
+            self.places[reason].append(f"line {place}" if isinstance(place, int) else place)
+
+    def __str__(self) -> str:
+        return "; ".join(
+            f"{count:,} row{'s' * (count > 1)}, {reason} ({', '.join(self.places[reason])}{', ...' * (count > 5)})"
+            for reason, count in self.counts.items()
+        )
+
+
+@contextmanager
+def naming(source: Path | str) -> Iterator[None]:
+    """Begin each error with the file that it is about."""
+    try:
+        yield
+    except UserError as error:
+        raise type(error)(f"{source}: {error}") from None
+    except OSError as error:
+        raise UserError(f"{source}: {error.strerror}") from None
 
 
 def optional(module: str, feature: str) -> Any:
@@ -53,6 +86,11 @@ def aligned(table: Sequence[Sequence[object]]) -> str:
         gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
         lines.append("  ".join([row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:])]))
     return "\n".join(lines)
+
+
+def abridged(items: Iterable[str]) -> str:
+    listed = list(items)
+    return ", ".join(listed if len(listed) <= 12 else [*listed[:6], "...", *listed[-3:]])
 
 
 def excerpt(text: str, characters: int) -> str:

@@ -23,7 +23,8 @@ from textcls_kit.labels import NONE
 from textcls_kit.messages import note, progress, require
 from textcls_kit.model import Model, load
 from textcls_kit.options import PRIVATE, RunOptions
-from textcls_kit.splits import describe, read_splits
+from textcls_kit.overview import describe
+from textcls_kit.splits import read_splits
 from textcls_kit.targets import as_targets, cross_entropy, right_answers, rows_by_class
 from textcls_kit.teaching import distil
 from textcls_kit.team import Team

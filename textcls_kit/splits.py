@@ -1,19 +1,20 @@
-"""Find or make the training, validation and test rows, and describe them."""
+"""Find or make the training, validation and test rows."""
 
 import os
 import random
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
 
 from textcls_kit.columns import Columns, NoLabels
+from textcls_kit.documents import spelled, visible
 from textcls_kit.labels import refuse_joined_classes, rows_of_each
-from textcls_kit.messages import UserError, note
-from textcls_kit.reading import Rows, read_labelled, spelled, visible
+from textcls_kit.messages import UserError, abridged, note
+from textcls_kit.reading import Rows, read_labelled
 from textcls_kit.tables import SUFFIXES
 
 SAMPLE = "split_csv"
@@ -76,7 +77,7 @@ def hold_out(rows: Rows, share: float, seed: int) -> tuple[Rows, Rows]:
         raise UserError(f"the share of rows to hold out must lie between 0 and 1, not {share}")
     copies = defaultdict(list)
     for index, text in enumerate(rows.texts):
-        copies[_fingerprint(text)].append(index)
+        copies[fingerprint(text)].append(index)
     groups = list(copies.values())
     random.Random(seed).shuffle(groups)
     left = Counter(rows.labels)
@@ -99,36 +100,6 @@ def hold_out(rows: Rows, share: float, seed: int) -> tuple[Rows, Rows]:
     if not any(held):
         next(filter(move, sorted(groups, key=len)), None)
     return _select(rows, [not chosen for chosen in held]), _select(rows, held)
-
-
-def describe(splits: Splits) -> str:
-    """A few lines on the data: sizes, classes, lengths, and what would make a score mislead."""
-    train = splits.train
-    others = {name: rows for name, rows in (("validation", splits.val), ("test", splits.test)) if rows}
-    counts = rows_of_each(train.labels, splits.multi_label)
-    lengths = sorted(map(len, train.texts))
-    lines = [
-        "rows: " + ", ".join(f"{len(rows):,} {name}" for name, rows in {"training": train, **others}.items()),
-        f"{len(counts):,} classes: " + _abridged(f"{label} {count:,}" for label, count in counts.most_common()),
-        f"characters a text: median {lengths[len(lengths) // 2]:,}, "
-        f"95% within {lengths[len(lengths) * 95 // 100]:,}, longest {lengths[-1]:,}",
-    ]
-    label_of: dict[int, str] = {}
-    disputed: dict[int, str] = {}
-    for text, label in zip(train.texts, train.labels, strict=True):
-        fingerprint = _fingerprint(text)
-        if label_of.setdefault(fingerprint, label) != label:
-            disputed[fingerprint] = text
-    if disputed:
-        example = next(iter(disputed.values()))[:20]
-        lines.append(f"training texts that occur with different labels: {len(disputed):,}, such as {example!r}")
-    for name, rows in others.items():
-        if leaked := sum(_fingerprint(text) in label_of for text in rows.texts):
-            lines.append(f"{name} texts that also occur in training: {leaked:,} ({leaked / len(rows):.1%})")
-        found, known = rows_of_each(rows.labels, splits.multi_label).most_common(), set(splits.labels)
-        if listed := _abridged(f"{label} ({count:,})" for label, count in found if label not in known):
-            lines.append(f"{name} labels never seen in training, whose rows count as wrong: {listed}")
-    return "\n".join(lines)
 
 
 def _locate(data: str) -> Path:
@@ -160,7 +131,7 @@ def _find_parts(folder: Path) -> dict[str, Path]:
         word = re.compile(f"(?<![a-z])({names})(?![a-z])")  # as in cnews.train.txt
         found = found or [path for path, stem in stems.items() if word.search(stem) and path.is_file()]
         if len(found) > 1:
-            listed = _abridged(path.name for path in found)
+            listed = abridged(path.name for path in found)
             raise UserError(f"{folder} has several {part} files: {listed}. Keep one, or give one file as --data.")
         if found:
             parts[part] = found[0]
@@ -181,7 +152,7 @@ def _label_order(label: str) -> tuple[float, str]:
     return float(label) if re.fullmatch(r"[-+]?\d+(\.\d+)?", label) else float("inf"), label
 
 
-def _fingerprint(text: str) -> int:
+def fingerprint(text: str) -> int:
     """Equal for texts that differ only in width, case or white space, and smaller than a copy of the text."""
     return hash("".join(unicodedata.normalize("NFKC", text).casefold().split()))
 
@@ -199,8 +170,3 @@ def _quotas(counts: Counter[str], share: float) -> Counter[str]:
 
 def _select(rows: Rows, chosen: list[bool]) -> Rows:
     return Rows(list(compress(rows.texts, chosen)), list(compress(rows.labels, chosen)))
-
-
-def _abridged(items: Iterable[str]) -> str:
-    listed = list(items)
-    return ", ".join(listed if len(listed) <= 12 else [*listed[:6], "...", *listed[-3:]])

@@ -1,40 +1,23 @@
-"""Turn a file of any supported format into numbered rows of cells."""
+"""Tell a file's format and its separator, and turn it into numbered rows of cells."""
 
 import csv
-import io
-import json
 import re
-import sys
-import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import BinaryIO, TypeVar
 
-import charset_normalizer
-
-from textcls_kit.columns import TOP_ROWS, Columns, count_names, filled_width, find_header, usual_width
-from textcls_kit.messages import UserError, note, optional
+from textcls_kit.columns import TOP_ROWS, Columns, count_names, filled_width, usual_width
+from textcls_kit.lines import MAX_ROW_CHARACTERS, TOO_LONG, Line, Row, peek, read_lines
+from textcls_kit.messages import UserError
+from textcls_kit.records import Skip, json_rows
+from textcls_kit.workbooks import sheet_rows
 from textcls_kit.writing import unescape
 
-T = TypeVar("T")
-Line = tuple[int, str]
-Row = tuple[int, list[str]]
-Skip = Callable[[str, int], None]  # is told why a line cannot be used, and its number
-
-MAX_ROW_CHARACTERS = 10_000_000
 MAX_JSON_CHARACTERS = 2_000_000_000  # a whole array is often one line
-SAMPLE_ROWS = 1000  # the format, the header and the columns are settled on this many rows
-SAMPLE_BYTES = 1 << 18  # and the encoding on this many bytes
-ENCODINGS = ["utf_8", "gb18030", "utf_16", "big5"]
 SEPARATORS = "\t,;|"
 SUFFIXES = {".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".xlsx", ".xlsm"}
-NOT_TEXT = "is not text in UTF-8, GB18030, Big5 or UTF-16: save it as .xlsx or as CSV in UTF-8"
-TOO_LONG = f"is longer than the limit of {MAX_ROW_CHARACTERS:,} characters a row"
 MARKDOWN = re.compile(r"(```\w*|(\| ?:?-+:? ?)+\|)\s*")
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+?),?(?:\s+,(?!\S)|(?!\S))")
 
@@ -50,14 +33,14 @@ def open_table(path: Path | None, columns: Columns, labelled: bool, skip: Skip) 
     """Open a file, or standard input. Errors do not name the file: the caller knows best what to call it."""
     suffix = path.suffix.lower() if path else ""
     if path and suffix in (".xlsx", ".xlsm"):
-        return Table(_sheet_rows(path, columns))
+        return Table(sheet_rows(path, columns))
     limit = MAX_JSON_CHARACTERS if suffix == ".json" else MAX_ROW_CHARACTERS
     head, lines = peek(_without_markdown(read_lines(path, limit)))
     filled = [line.strip() for _, line in head if line.strip()]
     if not filled:
         return Table(((number, [""]) for number, _ in lines), ["text"])
     if suffix in (".json", ".jsonl", ".ndjson") or re.match(r'(\[\s*)?\{\s*"', "".join(filled[:3])):
-        return _json_table(_json_values(filled, lines, skip))
+        return Table(*json_rows(filled, lines, skip))
     if sum("__label__" in line for line in filled) * 2 > len(filled):
         return Table(((number, _fasttext_cells(line)) for number, line in lines), ["text", "label"])
     if hint := re.fullmatch(r"sep=(.)\s*", head[0][1]):  # Excel's way to state the separator
@@ -67,60 +50,6 @@ def open_table(path: Path | None, columns: Columns, labelled: bool, skip: Skip) 
     headed = len(head) > 1 and head[0][1].strip() in ("text", "文本", *columns.text) and not filled[0].isdecimal()
     rows = ((number, [line.rstrip("\r\n")]) for number, line in islice(lines, headed, None))
     return Table(rows, [filled[0] if headed else "text"])
-
-
-def peek(items: Iterator[T]) -> tuple[list[T], Iterator[T]]:
-    """The first items of a stream, and the whole stream."""
-    head = list(islice(items, SAMPLE_ROWS))
-    return head, chain(head, items)
-
-
-def read_lines(path: Path | None, limit: int = MAX_ROW_CHARACTERS) -> Iterator[Line]:
-    """Stream the numbered lines of a file or of standard input, with their line ends."""
-    try:
-        with path.open("rb") if path else nullcontext(sys.stdin.buffer) as file:
-            yield from decoded_lines(file, limit)
-    except OSError as error:
-        raise UserError(f"cannot be read: {error.strerror or error}") from None
-
-
-def decoded_lines(file: BinaryIO, limit: int = MAX_ROW_CHARACTERS) -> Iterator[Line]:
-    sample = file.read(SAMPLE_BYTES) + file.readline(4 * limit)  # to a line's end, so that no character is cut
-    if len(sample) == SAMPLE_BYTES + 4 * limit:
-        raise UserError(f"has a line that {TOO_LONG}")
-    text = io.TextIOWrapper(io.BufferedReader(_Rewound(sample, file.read)), _encoding(sample), newline="")
-    try:
-        for number, line in enumerate(iter(partial(text.readline, limit + 3), ""), 1):
-            if len(line) > limit and len(line.rstrip("\r\n")) > limit:
-                raise UserError(f"line {number:,} {TOO_LONG}")
-            yield number, line.removeprefix("\ufeff")
-    except UnicodeError:
-        raise UserError(f"part of it {NOT_TEXT}") from None
-
-
-def _encoding(sample: bytes) -> str:
-    # The filler completes a UTF-16 line feed, and keeps one emoji in a short text from looking like damage.
-    filler = b" " * (len(sample) % 2) + b"a " * 256
-    match = charset_normalizer.from_bytes(sample + filler, cp_isolation=ENCODINGS, threshold=1.0).best()
-    if match is None:
-        raise UserError(NOT_TEXT)
-    return match.encoding
-
-
-class _Rewound(io.RawIOBase):
-    """A stream with its first bytes put back, since a pipe cannot seek."""
-
-    def __init__(self, start: bytes, read_on: Callable[[int], bytes]) -> None:
-        self.start = io.BytesIO(start)
-        self.read_on = read_on
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        data = self.start.read(len(buffer)) or self.read_on(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
 
 
 def _without_markdown(lines: Iterator[Line]) -> Iterator[Line]:
@@ -196,111 +125,3 @@ def _are_whole_rows(lines: list[Line], width: int) -> bool:
 
 def _fasttext_cells(line: str) -> list[str]:
     return [FASTTEXT_LABEL.sub("", line).strip(), "|".join(FASTTEXT_LABEL.findall(line))]
-
-
-def _json_values(head: list[str], lines: Iterator[Line], skip: Skip) -> Iterator[tuple[int, object]]:
-    """The records of JSON Lines, or of one document that holds an array."""
-    opens_document = head[0].endswith(("[", "{")) or (head[0].startswith("[") and not head[0].endswith("]"))
-    if len(head) > 1 and not opens_document:
-        yield from ((number, _json_line(line, number, skip)) for number, line in lines if line.strip())
-        return
-    try:
-        document = json.loads("".join(line for _, line in lines), strict=False)
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"is not valid JSON: {error}") from None
-    yield from enumerate(_records_in(document), 1)
-
-
-def _records_in(document: object) -> list[object]:
-    if not isinstance(document, dict):
-        return document if isinstance(document, list) else [document]
-    parts = list(document.values())
-    if parts and all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
-        return [{name: column[row] for name, column in document.items()} for row in parts[0]]  # as pandas writes
-    arrays = [part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)]
-    return arrays[0] if len(arrays) == 1 else [document]  # {"data": [...]}, or a single record
-
-
-def _json_line(line: str, number: int, skip: Skip) -> object:
-    try:
-        return json.loads(line.strip().removesuffix(","), strict=False)
-    except (ValueError, RecursionError):
-        skip("not valid JSON", number)
-        return None
-
-
-def _json_table(values: Iterator[tuple[int, object]]) -> Table:
-    head, values = peek((number, _flattened(value)) for number, value in values)
-    keys = {key: None for _, value in head if isinstance(value, dict) for key in value}
-
-    def rows() -> Iterator[Row]:
-        known = set(keys)
-        for number, value in values:
-            if isinstance(value, dict):
-                if not known.issuperset(value):
-                    note(f"left out keys that the first {SAMPLE_ROWS:,} records lack: {sorted(value.keys() - known)}")
-                    known.update(value)
-                value = [value.get(key) for key in keys]
-            yield number, [_cell_text(cell) for cell in (value if isinstance(value, list) else [value])]
-
-    plain = all(not isinstance(value, list) for _, value in head)
-    return Table(rows(), list(keys) or (["text"] if plain else None))
-
-
-def _flattened(record: object) -> object:
-    """Make {"data": {"text": ...}} a column called data.text."""
-    if not isinstance(record, dict):
-        return record
-    flat: dict[str, object] = {}
-    for key, value in record.items():
-        flat |= {f"{key}.{inner}": cell for inner, cell in value.items()} if isinstance(value, dict) else {key: value}
-    return flat
-
-
-def _cell_text(value: object) -> str:
-    """A JSON or spreadsheet value as its user would type it."""
-    if isinstance(value, str):
-        return value
-    if value is None or value != value:  # pandas writes an empty cell as NaN
-        return ""
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    if isinstance(value, list) and value and all(isinstance(item, str | int) for item in value):
-        return "|".join(map(str, value))
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list | bool) else str(value)
-
-
-def _sheet_rows(path: Path, columns: Columns) -> Iterator[Row]:
-    sheets = _read_workbook(path, with_hidden=columns.sheet is not None)
-    titles = list(sheets)
-    if columns.sheet is None:
-        filled = [title for title in titles if any(map(filled_width, sheets[title]))]
-        headed = [title for title in filled if find_header(sheets[title][:SAMPLE_ROWS], columns) is not None]
-        chosen = headed or filled or titles[:1]
-        if len(chosen) == 1 < len(filled):
-            note(f"{path}: reading the sheet {chosen[0]}; --sheet chooses another")
-    elif columns.sheet in titles:
-        chosen = [columns.sheet]
-    else:
-        chosen = [title for number, title in enumerate(titles, 1) if columns.sheet == str(number)]
-    if len(chosen) != 1:
-        raise UserError(f"choose one of its sheets with --sheet: {', '.join(titles)}")
-    rows = sheets[chosen[0]]
-    while rows and not filled_width(rows[-1]):  # formatting alone keeps rows alive
-        rows.pop()
-    width = max(map(filled_width, rows), default=0)
-    return ((number, (cells + [""] * width)[:width]) for number, cells in enumerate(rows, 1))
-
-
-def _read_workbook(path: Path, with_hidden: bool) -> dict[str, list[list[str]]]:
-    openpyxl = optional("openpyxl", "an .xlsx file")
-    sheets = {}
-    try:
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # they are about styles
-            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
-                if with_hidden or sheet.sheet_state == "visible":
-                    sheet.reset_dimensions()  # some exporters state a size that leaves rows out
-                    sheets[sheet.title] = [[_cell_text(value) for value in row] for row in sheet.values]
-    except Exception as error:  # a damaged file surfaces as whatever the zip and XML layers raise
-        raise UserError(f"cannot be read as a workbook ({error}): save it again as .xlsx, without a password") from None
-    return sheets

@@ -45,7 +45,7 @@ class Team:
     def join(self, network: nn.Module) -> None:
         """Every process has built the same network, from the same seed."""
         if self.size > 1:
-            self.sparse = [part.weight for part in network.modules() if getattr(part, "sparse", False)]
+            self.sparse: list[Any] = [part.weight for part in network.modules() if getattr(part, "sparse", False)]
             dense = [w for w in network.parameters() if w.requires_grad and not any(w is s for s in self.sparse)]
             self.parallel = DistributedDataParallel(_Gradients(dense), find_unused_parameters=True)
 

@@ -15,9 +15,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from textcls_kit.messages import UserError, note, require
-from textcls_kit.reading import naming
-from textcls_kit.tables import decoded_lines
+from textcls_kit.lines import decoded_lines
+from textcls_kit.messages import UserError, naming, note, require
 
 COMMON_WORDS = 30_000  # the file's first words join the vocabulary too: new texts will hold some of them
 OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}

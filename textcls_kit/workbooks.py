@@ -1,0 +1,46 @@
+"""A sheet of an .xlsx file as rows of cells."""
+
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+from textcls_kit.columns import Columns, filled_width, find_header
+from textcls_kit.lines import SAMPLE_ROWS, Row
+from textcls_kit.messages import UserError, note, optional
+from textcls_kit.records import cell_text
+
+
+def sheet_rows(path: Path, columns: Columns) -> Iterator[Row]:
+    sheets = _read_workbook(path, with_hidden=columns.sheet is not None)
+    titles = list(sheets)
+    if columns.sheet is None:
+        filled = [title for title in titles if any(map(filled_width, sheets[title]))]
+        headed = [title for title in filled if find_header(sheets[title][:SAMPLE_ROWS], columns) is not None]
+        chosen = headed or filled or titles[:1]
+        if len(chosen) == 1 < len(filled):
+            note(f"{path}: reading the sheet {chosen[0]}; --sheet chooses another")
+    elif columns.sheet in titles:
+        chosen = [columns.sheet]
+    else:
+        chosen = [title for number, title in enumerate(titles, 1) if columns.sheet == str(number)]
+    if len(chosen) != 1:
+        raise UserError(f"choose one of its sheets with --sheet: {', '.join(titles)}")
+    rows = sheets[chosen[0]]
+    while rows and not filled_width(rows[-1]):  # formatting alone keeps rows alive
+        rows.pop()
+    width = max(map(filled_width, rows), default=0)
+    return ((number, (cells + [""] * width)[:width]) for number, cells in enumerate(rows, 1))
+
+
+def _read_workbook(path: Path, with_hidden: bool) -> dict[str, list[list[str]]]:
+    openpyxl = optional("openpyxl", "an .xlsx file")
+    sheets = {}
+    try:
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # they are about styles
+            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+                if with_hidden or sheet.sheet_state == "visible":
+                    sheet.reset_dimensions()  # some exporters state a size that leaves rows out
+                    sheets[sheet.title] = [[cell_text(value) for value in row] for row in sheet.values]
+    except Exception as error:  # a damaged file surfaces as whatever the zip and XML layers raise
+        raise UserError(f"cannot be read as a workbook ({error}): save it again as .xlsx, without a password") from None
+    return sheets
