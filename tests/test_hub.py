@@ -231,6 +231,15 @@ def test_overlapping_runs_both_succeed(monkeypatch: pytest.MonkeyPatch) -> None:
     assert len(cached()) == 1
 
 
+def test_what_a_killed_download_left_is_removed_once_it_is_old() -> None:
+    old, recent = (Path(torch.hub.get_dir(), "textcls", f"{name}.partial") for name in ("old", "recent"))
+    for leftover in old, recent:
+        (leftover / "model").mkdir(parents=True)
+    os.utime(old, (0, 0))
+    load_pretrained(NAME)
+    assert recent.exists() and not old.exists()
+
+
 def test_full_disk_is_not_blamed_on_the_network(monkeypatch: pytest.MonkeyPatch) -> None:
     def fill_disk(*args: Any, **kwargs: Any) -> None:
         raise OSError(errno.ENOSPC, "No space left on device")

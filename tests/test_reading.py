@@ -118,6 +118,8 @@ FORMS = {
     "fenced.csv": f"```csv\ntext,label\n{BODY}```\n",
     "joined files.csv": "text,label\n" + BODY.replace("新款", "\ufefftext,label\n新款"),
     "trailing separators.csv": "text,label,\n" + lines("{text},{label},") + ",,\n,,\n",
+    "total.csv": f"text,label\n{BODY}合计,12\n",
+    "totals between.csv": "id,label,text\n" + lines("{n},{label},{text}\n小计：,,1 条") + "Total,,\n",
     "doubled line ends.csv": BODY.replace("\n", "\r\r\n"),
     "commas.txt": BODY,
     "name beside number.csv": "label,label_des,sentence\n" + lines("{n},{label},{text}"),
@@ -163,6 +165,26 @@ def test_sheets(tmp_path):
     with pytest.raises(UserError, match="--sheet: 五月, 六月"):
         pairs(path)
     assert pairs(path, sheet="六月") == pairs(path, sheet="2") == CLEAN
+
+
+def test_a_label_merged_over_rows_belongs_to_each(tmp_path):
+    workbook, rows = openpyxl.Workbook(), sorted(CLEAN, key=lambda row: row[1])
+    for row in [("五月的标注",), ("文本", "类别"), *rows, ("没有标签的一行",)]:
+        workbook.active.append(row)
+    workbook.active.merge_cells("A1:B1")
+    for name in {label for _, label in rows}:
+        numbers = [number for number, (_, label) in enumerate(rows, 3) if label == name]
+        workbook.active.merge_cells(f"B{numbers[0]}:B{numbers[-1]}")
+    workbook.save(tmp_path / "a.xlsx")
+    assert pairs(tmp_path / "a.xlsx") == rows
+
+
+def test_a_text_that_reads_like_a_total_stays_if_its_label_is_a_class(save):
+    assert pairs(save("a.csv", "text,label\n应付金额,1\n日期,0\n合计,1\n合计,3\n")) == [
+        ("应付金额", "1"),
+        ("日期", "0"),
+        ("合计", "1"),
+    ]
 
 
 def test_a_folder_per_class(save, tmp_path, capsys):

@@ -3,11 +3,12 @@
 import errno
 import os
 import re
+import shutil
 import socket
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.client import HTTPException
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -62,6 +63,10 @@ def _download_model(model: str, revision: str, folder: Path) -> None:
         raise UserError(f"HF_ENDPOINT must start with https:// or http://, but is {endpoint!r}")
     base = f"{endpoint}/{model}/resolve/{revision}"
     checksums = PINNED_SHA256 if model == PINNED_MODEL else {}
+    with suppress(OSError):
+        for leftover in folder.parent.glob("*.partial"):
+            if time.time() - os.path.getmtime(leftover) > 86_400:  # of a killed run, not of one beside this
+                shutil.rmtree(leftover)
     note(f"Downloading {model} to {folder}")
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)

@@ -21,6 +21,7 @@ from textcls_kit.tables import SUFFIXES
 
 MAX_CLASSES = 10_000
 NO_LABEL = "no label"
+TOTAL = re.compile(r"\s*([合总小共]\s*计|(grand |sub)?total)[-\d\s.,:：%条行个]*", re.IGNORECASE)  # 合计 120
 
 Example = tuple[int | str, str, str]  # a line number or a file in a folder, the text, and the label
 
@@ -42,7 +43,7 @@ def read_labelled(path: Path, columns: Columns, *, for_training: bool = True) ->
         path = _only_table(path) or path
         examples = folder_examples(path, skipped) if path.is_dir() else _table_examples(path, columns, skipped)
         rows = _collect(examples, skipped, columns.multi_label)
-        unusable = skipped.counts.total() - skipped.counts[NO_LABEL]
+        unusable = skipped.counts.total() - skipped.counts[NO_LABEL] - skipped.counts["a total"]
         if unusable > max(3, (len(rows) + skipped.counts.total()) / 5):
             raise UserError(f"too many rows cannot be used: {skipped}. Mend them, or check --text-column.")
         if not rows:
@@ -117,10 +118,14 @@ def _text(cells: list[str], columns: list[int], number: int) -> str:
 def _table_examples(path: Path, columns: Columns, skipped: Tally) -> Iterator[Example]:
     names, text, label, rows = open_layout(path, columns, True, skipped)
     assert label is not None
+    classes = set()
     for number, cells in rows:
         if trim(cells[label]) == names[label] and trim(cells[text[0]]) == names[text[0]]:
             skipped.add("the header again", number)
+        elif cells[label] not in classes and TOTAL.fullmatch("".join(cells)):
+            skipped.add("a total", number)
         elif filled_width(cells):
+            classes.add(cells[label])
             yield number, _text(cells, text, number), cells[label]
 
 

@@ -3,7 +3,7 @@
 import copy
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from typing import Any, Protocol
 
@@ -66,9 +66,12 @@ class Run:
             self.earlier, config = retraining.open_earlier(config, kind)
         self.config: Any = config
         self.data = read_splits(config.data, config.columns, config.seed, self.earlier.labels if self.earlier else [])
+        train, val = self.data.train, self.data.val
+        self.fingerprints: list[str] = []
+        self._require_same_as_resumed(train.texts, train.labels, val.texts, val.labels)
         note(describe(self.data))
         self.labels, self.multi_label = self.data.labels, bool(config.multi_label)  # one label table for every split
-        texts, targets = self.data.train.texts, as_targets(self.data.train.labels, self.labels, self.multi_label)
+        texts, targets = train.texts, as_targets(train.labels, self.labels, self.multi_label)
         if config.teacher:
             texts, targets = distil(config, texts, targets, self.labels, self.team)
         self.texts, self.targets = texts, targets
@@ -83,10 +86,7 @@ class Run:
 
     def begin(self, config: Any, tokenizer: Tokenizer, network: Any, **more: Any) -> Hardware:
         """Put the network on its device. `config` has every open setting filled in; `more` is saved with it."""
-        train, val = self.data.train, self.data.val
-        self.fingerprint = checkpoints.fingerprint(self.texts, train.labels, val.texts, val.labels, tokenizer.ids)
-        same_data = self.checkpoint.get("fingerprint", self.fingerprint) == self.fingerprint
-        require(same_data, f"cannot resume: {config.data} is not the data that the run began with. Use --overwrite.")
+        self._require_same_as_resumed(self.texts[len(self.data.train) :], tokenizer.ids)  # what other files added
         if self.multi_label:  # each label starts as unlikely as it is rare, which would take many steps to learn
             retraining.output_layer(network).bias.data = (self.class_sizes / (len(self.texts) + 1)).logit()
         if self.earlier:
@@ -96,8 +96,8 @@ class Run:
         hardware = choose_hardware(config, network.width)
         settings = {name: value for name, value in asdict(config).items() if name not in PRIVATE} | more
         self.model = Classifier(self.kind, settings, tokenizer, network.to(hardware.device), self.labels, hardware)
-        self.validation = [tokenizer.encode(text) for text in val.texts]
-        self.val_targets = as_targets(val.labels, self.labels, self.multi_label)
+        self.validation = [tokenizer.encode(text) for text in self.data.val.texts]
+        self.val_targets = as_targets(self.data.val.labels, self.labels, self.multi_label)
         self.step, self.best, self.next_checkpoint = 0, checkpoints.Best(), 0.0
         self.tally = torch.zeros(3, device=hardware.device)  # loss, right answers and rows since the last validation
         self.team.join(network)
@@ -184,6 +184,11 @@ class Run:
         close(model, val, self.data, self.folder, self.config, seconds)
         return model
 
+    def _require_same_as_resumed(self, *parts: Iterable[str]) -> None:
+        self.fingerprints.append(checkpoints.fingerprint(*parts))
+        same = not self.checkpoint or self.fingerprints[-1] in self.checkpoint["fingerprints"]
+        require(same, f"cannot resume: {self.config.data} is not the data that the run began with. Use --overwrite.")
+
     def _after_step(self) -> None:
         self.bar.update()
         if self.step % 50 == 0:  # not at each step: reading a number makes the CPU wait for the GPU
@@ -242,7 +247,7 @@ class Run:
         began, best = time.perf_counter(), vars(self.best).copy()
         if self.best.step == self.step:
             best["weights"] = {}  # they are the network's own, and need not be written twice
-        more = {"kind": self.kind, "fingerprint": self.fingerprint, "history": self.model.history, "best": best}
+        more = {"kind": self.kind, "fingerprints": self.fingerprints, "history": self.model.history, "best": best}
         checkpoints.write_checkpoint(self.folder.checkpoint, self.config, self.stateful, self.device, **more)
         if not self.replaces_a_model:  # a finished model is worth more than a half-trained one
             self._save_best()

@@ -1,13 +1,17 @@
 """A sheet of an .xlsx file as rows of cells."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from textcls_kit.columns import Columns, filled_width, find_header
 from textcls_kit.lines import SAMPLE_ROWS, Row
 from textcls_kit.messages import UserError, note, optional
 from textcls_kit.records import cell_text
+
+MERGED_DOWN = re.compile(rb'mergeCell ref="([A-Z]+)(\d+):\1(\d+)"')  # within one column: titles span several
 
 
 def sheet_rows(path: Path, columns: Columns) -> Iterator[Row]:
@@ -41,6 +45,18 @@ def _read_workbook(path: Path, with_hidden: bool) -> dict[str, list[list[str]]]:
                 if with_hidden or sheet.sheet_state == "visible":
                     sheet.reset_dimensions()  # some exporters state a size that leaves rows out
                     sheets[sheet.title] = [[cell_text(value) for value in row] for row in sheet.values]
+                    _fill_merged(sheets[sheet.title], sheet, openpyxl)
     except Exception as error:  # a damaged file surfaces as whatever the zip and XML layers raise
         raise UserError(f"cannot be read as a workbook ({error}): save it again as .xlsx, without a password") from None
     return sheets
+
+
+def _fill_merged(rows: list[list[str]], sheet: Any, openpyxl: Any) -> None:
+    """A label that is merged over several rows is stored in the first alone, but belongs to each."""
+    with sheet._get_source() as source:  # a sheet opened read-only does not list its merged cells
+        merged = MERGED_DOWN.findall(source.read())
+    for letters, first, last in merged:
+        column, group = openpyxl.utils.column_index_from_string(letters.decode()) - 1, rows[int(first) - 1 : int(last)]
+        for cells in filter(filled_width, group[1:]):
+            cells += [""] * (column + 1 - len(cells))
+            cells[column] = "".join(group[0][column : column + 1])
