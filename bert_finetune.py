@@ -19,7 +19,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, Literal, cast
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -85,7 +85,7 @@ class WordPiece:
     [CLS] is a blank in which the model will sum up the text, and [SEP] marks the end.
     """
 
-    batch_tokens, inputs = 1024, ("ids", "lengths", "mask")
+    batch_tokens = 1024  # for the kit: how much to predict on at once
 
     def __init__(self, tokens: list[str], lower: bool, max_len: int) -> None:
         self.tokens, self.lower, self.max_len = tokens, lower, max_len
@@ -117,13 +117,8 @@ class WordPiece:
     def encode(self, text: str) -> np.ndarray:
         return self.frame(self.split(text))
 
-    def collate(self, texts: Sequence[np.ndarray]) -> tuple[Tensor, Tensor, Tensor]:
-        """Pad to the longest text of this batch, and no further."""
-        lengths = torch.tensor([len(text) for text in texts])  # (B,)
-        mask = torch.arange(int(lengths.max())) < lengths[:, None]  # (B, T), true at real tokens
-        ids = torch.zeros(mask.shape, dtype=torch.long)  # (B, T)
-        ids[mask] = torch.from_numpy(np.concatenate(texts)).long()
-        return ids, lengths, mask
+    def collate(self, texts: Sequence[np.ndarray]) -> "Inputs":
+        return pad(texts)
 
     def state(self) -> dict[str, Any]:
         return {"tokens": "\n".join(self.tokens), "lower": self.lower}
@@ -135,6 +130,23 @@ def wants_lower_case(pretrained: kit.Pretrained) -> bool:
 
 
 # 2. Batches
+
+
+class Inputs(NamedTuple):
+    """What the network reads. The examples are for the two texts 涨 and 降息."""
+
+    ids: Tensor  # (B, T)                                [[CLS 涨 SEP 0] [CLS 降 息 SEP]]
+    lengths: Tensor  # (B,) tokens in each text          [3 4]
+    mask: Tensor  # (B, T) true at real tokens           [[1 1 1 0] [1 1 1 1]]
+
+
+def pad(texts: Sequence[np.ndarray]) -> Inputs:
+    """Pad to the longest text of this batch, and no further."""
+    lengths = torch.tensor([len(text) for text in texts])
+    mask = torch.arange(int(lengths.max())) < lengths[:, None]
+    ids = torch.zeros(mask.shape, dtype=torch.long)
+    ids[mask] = torch.from_numpy(np.concatenate(texts)).long()
+    return Inputs(ids, lengths, mask)
 
 
 class DatasetIterator:

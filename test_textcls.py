@@ -3,6 +3,7 @@
 import math
 import random
 import shutil
+from types import SimpleNamespace
 
 import jieba
 import numpy as np
@@ -25,7 +26,7 @@ TEXTS = [text for text, _ in read_csv(SAMPLE / "test.csv")]
 
 
 def vocabulary_of(texts, **settings):
-    config = textcls.fit_to_data(textcls.Config(**settings), texts, classes=2)
+    config = kit.fit_to_data(textcls.Config(**settings), texts, classes=2)
     vocabulary = Vocabulary(config)
     vocabulary.add([vocabulary.segment(text) for text in texts])
     vocabulary.learn_weights([vocabulary.encode(text) for text in texts], np.array_split(range(len(texts)), 2))
@@ -42,6 +43,7 @@ def vocabulary_of(texts, **settings):
         ("ｉＰｈｏｎｅ　Pro  MAX\r\n发布", "iphone pro max 发布"),
         ("“𠮷野家”的㐀和😀、👨‍👩‍👧、❤️", '"𠮷野家"的㐀和😀、👨‍👩‍👧、❤️'),
         ("\ufeff坏\x00字\u200b符\ufffd锟斤拷\u200d\ud800", "坏字符"),
+        ("Cafe\u0301 与 café", "café 与 café"),
         ("10²与-5", "10²与-5"),
         (" \t\n", ""),
     ],
@@ -121,6 +123,12 @@ def test_attention_equals_torchs(fused, dtype, tolerance):
     torch.testing.assert_close(result.float(), expected, atol=tolerance, rtol=0)
 
 
+def test_a_batch_is_as_the_comments_of_inputs_show():
+    vocabulary = vocabulary_of(["央行降息", "涨"])
+    inputs = vocabulary.collate([vocabulary.encode("央行降息"), vocabulary.encode("涨")])
+    assert [part.tolist() for part in inputs[2:]] == [[0, 5, 10], [0, 0, 1], [2, 1], [[1, 1], [1, 0]]]
+
+
 def test_a_text_is_read_in_windows_that_lose_no_word():
     assert textcls.windows(np.array([5, 1, 4]), 2).sum(1).tolist() == [2, 2, 1, 1, 2, 2]
 
@@ -149,11 +157,20 @@ def test_the_model_is_torchs_encoder_layer_between_positions_and_a_mean(small):
     torch.testing.assert_close(network(*small[1]), torch.stack([network.head(theirs(text).mean(0)) for text in texts]))
 
 
-def test_the_adversarial_nudge_raises_the_loss(small):
-    (network, inputs), labels = small, torch.arange(3)
-    direction = textcls.worst_direction(network, (inputs, labels), False, False)
-    down, plain, up = (F.cross_entropy(network(*inputs, nudge=size * direction), labels) for size in (-0.1, 0, 0.1))
-    assert down < plain < up and direction.norm(dim=1).tolist() == pytest.approx([1] * len(direction))
+def test_training_skips_the_encoder_at_times_and_pushes_each_word_the_wrong_way(small):
+    (network, inputs), labels, seen = small, torch.arange(3), []
+    run = SimpleNamespace(step=1, total=2, multi_label=False, class_sizes=torch.ones(4))
+
+    def loss(**settings):
+        logits = textcls.handicapped(network, (inputs, labels), run, textcls.Config(**settings))
+        return F.cross_entropy(logits, labels).item()
+
+    plain = F.cross_entropy(network(*inputs), labels).item()
+    assert loss(adversarial=0, layer_drop=0) == pytest.approx(plain)
+    assert 60 < sum(loss(adversarial=0, layer_drop=0.2) == pytest.approx(plain) for _ in range(100)) < 95
+    network.layers[0].register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0]))
+    assert loss(adversarial=0.2, layer_drop=0) > plain
+    assert (seen[1] - seen[0]).norm(dim=1).tolist() == pytest.approx([0.1] * len(seen[0]), abs=1e-5)  # halfway there
 
 
 def test_schedules():
@@ -176,28 +193,22 @@ def test_a_step_unscales_clips_scales_by_the_schedule_and_forgets_its_gradient(d
         assert weight.tolist() == pytest.approx(expected)
 
 
-def test_piece_dropout_hides_its_share_of_the_pieces():
-    vocabulary = vocabulary_of(TEXTS)
-    texts = [vocabulary.encode(text) for text in TEXTS]
-    kept, every = (vocabulary.collate(texts, share, np.random.default_rng(0))[0] for share in (0.35, 0))
-    assert len(kept) / len(every) == pytest.approx(0.65, abs=0.02)
-
-
 def test_smoothing_and_balance_move_the_optimum_as_they_should(tmp_path):
     """The texts are all the same, so the best that a model can do is to answer with the classes' shares."""
     for name in "train", "val":
         write_csv(tmp_path / f"{name}.csv", [("股票", "a")] * 9 + [("股票", "b")])
     plain = {"data": tmp_path, "out": tmp_path / "run", "overwrite": True, "epochs": 100, "lr": 0.03, "layers": 0}
-    plain |= {"adversarial": 0, "piece_dropout": 0, "patience": 99, "keep_best": "accuracy"}
+    plain |= {"adversarial": 0, "patience": 99, "keep_best": "accuracy"}
     for smoothing, balance, share in (0, 0, 0.9), (0.5, 0, 0.7), (0, 0.5, 0.75):
         textcls.train(textcls.Config(label_smoothing=smoothing, balance=balance, **plain))
         loss = -0.9 * math.log(share) - 0.1 * math.log(1 - share)
         assert read_json(tmp_path / "run/history.json")[-1]["val_loss"] == pytest.approx(loss, abs=0.01)
 
 
-def test_row_adagrad_is_adagrad_on_rows_of_one_number():
-    tables = [nn.Embedding.from_pretrained(torch.ones(5, 1), freeze=False, sparse=sparse) for sparse in (True, False)]
-    optimizers = textcls.RowAdagrad(tables[0].weight, 0.1), torch.optim.Adagrad(tables[1].parameters(), 0.1, eps=3e-4)
+@pytest.mark.parametrize("sparse", [True, False])  # on a CPU, and on a GPU
+def test_row_adagrad_is_adagrad_on_rows_of_one_number(sparse):
+    tables = [nn.Embedding.from_pretrained(torch.ones(5, 1), freeze=False, sparse=kind) for kind in (sparse, False)]
+    optimizers = kit.RowAdagrad(tables[0].weight, 0.1), torch.optim.Adagrad(tables[1].parameters(), 0.1, eps=3e-4)
     for rows in [0, 1, 1], [1, 3], [3, 3, 0]:
         for table, optimizer in zip(tables, optimizers, strict=True):
             table(torch.tensor(rows)).square().sum().backward()
@@ -395,7 +406,7 @@ def test_accumulation_equals_one_large_batch(approach, train, tmp_path):
     write_csv(data / "train.csv", read_csv(SAMPLE / "train.csv")[:50])  # batches of 16, 16, 16 and 2
     write_csv(data / "val.csv", read_csv(SAMPLE / "val.csv"))
     same = {"data": data, "epochs": 3, "dropout": 0, "keep_best": "loss"}
-    same |= {"piece_dropout": 0, "layer_drop": 0} if approach[0] is textcls else {}
+    same |= {"layer_drop": 0} if approach[0] is textcls else {}
     whole, parts = train("a", batch_size=64, **same), train("b", batch_size=16, accumulate=4, **same)
     np.testing.assert_allclose(whole.predict_proba(TEXTS), parts.predict_proba(TEXTS), atol=2e-4)
 

@@ -8,7 +8,7 @@ at 4. What is called `kit` here is plumbing (files, the command line, saving), a
     python textcls.py --data FOLDER_OR_FILE
 
 Shapes: B texts in a batch, N words (tokens) in all, P pieces of those words, D the model's width, H heads, C classes.
-Attention sees the words as G rows of at most T.
+Attention sees the words as G rows of at most T: a row for each short text, and several for a long one.
 """
 
 import math
@@ -18,7 +18,7 @@ import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from itertools import chain, repeat
 from typing import Any, Literal, NamedTuple, Self
@@ -26,7 +26,9 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy import ndarray as Array
 from torch import Tensor, nn
+from torch.optim import AdamW, Optimizer
 
 import textcls_kit as kit
 from textcls_kit import Amount, Batch, Count, Rate, Share, Whole
@@ -51,7 +53,6 @@ class Config(kit.WordOptions):
     pre_norm: bool = True  # normalise before each branch, not after it
     head_layers: Count = 1  # linear layers after the pooling
     dropout: Share = 0.0  # share of activations zeroed in training
-    piece_dropout: Share = 0.35  # share of pieces hidden in training
     layer_drop: Share | None = None  # share of batches that skip the encoder (default: 0.5, or 0.8 for long texts)
     adversarial: Amount = 1.5  # how far training pushes each word's vector the wrong way; it rises from 0 to this
     balance: Amount = 0.4  # from 0 to 1, how far to offset the head start of large classes
@@ -72,8 +73,8 @@ class Config(kit.WordOptions):
     CLASSIC = {"subwords": False, "tf_idf": False, "min_freq": 10, "max_len": 100, "window": 100, "width": 256}
     CLASSIC |= {"heads": [8], "layers": 3, "pre_norm": False, "feed_forward": 512, "dropout": 0.1, "head_layers": 2}
     CLASSIC |= {"lr": 1e-4, "table_lr": 0, "schedule": "step", "warmup": 0, "epochs": 20, "batch_size": 32}
-    CLASSIC |= {"piece_dropout": 0, "adversarial": 0, "balance": 0, "label_smoothing": 0}
-    CLASSIC |= {"layer_drop": 0, "weight_decay": 0, "clip": 0, "patience": 20, "keep_best": "accuracy"}
+    CLASSIC |= {"weight_decay": 0, "clip": 0, "patience": 20, "keep_best": "accuracy"}
+    CLASSIC |= {"layer_drop": 0, "adversarial": 0, "balance": 0, "label_smoothing": 0}
 
 
 # 1. Text
@@ -97,7 +98,8 @@ def clean_char(char: str) -> str:
 
 def clean_text(text: str) -> str:
     """One spelling for what people type in many ways. Training and prediction both start here."""
-    return " ".join(GARBAGE.sub("", "".join(map(clean_char, text))).split())
+    text = GARBAGE.sub("", "".join(map(clean_char, text)))
+    return " ".join(unicodedata.normalize("NFC", text).split())  # NFC joins an accent to its letter
 
 
 # 2. Tokens
@@ -114,7 +116,7 @@ def pieces(words: list[str], subwords: bool) -> list[str]:
     if not subwords:
         return [f"[{word}]" for word in words]
     text = "".join(words)
-    found = ["<pad>"] * (3 * len(text))
+    found = ["<pad>"] * (3 * len(text))  # filled by slices, as a loop over characters would be slow
     found[1::3] = text
     found[2::3] = map(operator.add, text, text[1:] + " ")
     start = 0
@@ -125,10 +127,9 @@ def pieces(words: list[str], subwords: bool) -> list[str]:
 
 
 class Vocabulary:
-    """Numbers the pieces of the training texts, and turns texts into the network's inputs."""
+    """Numbers the pieces of the training texts, and knows how much each one tells."""
 
-    batch_tokens, unk = 8192, UNK
-    inputs = "ids", "weights", "offsets", "text_of_word", "lengths", "mask"  # what `collate` returns
+    batch_tokens, unk = 8192, UNK  # for the kit: how much to predict on at once, and what to count as unknown
 
     def __init__(self, config: Any, known: str = "<pad>\n<unk>", weights: Any = None, dictionary: str = "") -> None:
         self.config, self.dictionary = config, dictionary
@@ -145,12 +146,13 @@ class Vocabulary:
         return words or [" "]  # attention over no words at all would divide by zero
 
     def add(self, texts: list[list[str]]) -> None:
+        """Give the next free ids to these texts' new pieces, the commonest first."""
         counts = Counter(chain.from_iterable(pieces(words, self.config.subwords) for words in texts))
         new = [piece for piece, n in counts.most_common() if n >= self.config.min_freq and piece not in self.ids]
         for piece in new[: self.config.max_pieces]:
             self.ids[piece] = len(self.ids)
 
-    def learn_weights(self, texts: list[np.ndarray], texts_of_class: list[np.ndarray]) -> None:
+    def learn_weights(self, texts: list[Array], texts_of_class: list[Array]) -> None:
         """A piece counts for more the fewer texts hold it (IDF), and the more those lean towards certain classes."""
         distinct = [np.unique(text) for text in texts]
         holders = np.bincount(np.concatenate(distinct), minlength=len(self.ids))  # texts that hold each piece
@@ -164,48 +166,64 @@ class Vocabulary:
         weights = idf * np.maximum(lean, 1e-4) ** 0.4 if self.config.tf_idf else np.ones(len(self.ids))  # 0.4: tuned
         self.weights = np.concatenate([self.weights, weights[len(self.weights) :]], dtype=np.float32)
 
-    def number(self, words: list[str]) -> np.ndarray:
+    def number(self, words: list[str]) -> Array:
         """Piece ids, a row of three for each character or, without subwords, a row of one for each word."""
         found = pieces(kit.head_and_tail(words, self.config.max_len), self.config.subwords)
         ids = np.fromiter(map(self.ids.get, found, repeat(UNK)), np.int32, len(found))
         return ids.reshape(-1, 3 if self.config.subwords else 1)
 
-    def encode(self, text: str) -> np.ndarray:
+    def encode(self, text: str) -> Array:
         return self.number(self.segment(text))
 
-    def collate(self, texts: Sequence[np.ndarray], dropout: float = 0.0, rng: Any = None) -> tuple[Tensor, ...]:
-        """Lay texts end to end, without padding: 央行/降息 and 涨 give text_of_word [0 0 1] and lengths [2 1]."""
-        table = np.concatenate(texts)
-        starts = table[:, 0] != PAD  # the rows where a word begins
-        text_of_word = np.repeat(np.arange(len(texts)), [len(text) for text in texts])[starts]  # (N,)
-        ids, word = table.ravel(), np.repeat(starts.cumsum() - 1, table.shape[1])
-        keep = self.weights[ids] > 0
-        if dropout:  # the model must not lean on any one piece: the next text may lack it
-            keep &= rng.random(len(ids)) >= dropout
-        ids, word = ids[keep].astype(np.int64), word[keep]  # (P,)
-        lengths = np.bincount(text_of_word)  # (B,) words in each text
-        weights = self.weigh(ids, word, text_of_word[word], lengths) if self.config.tf_idf else self.weights[ids]
-        offsets = np.searchsorted(word, np.arange(len(text_of_word)))  # (N,) where each word's pieces begin
-        inputs = ids, weights.astype(np.float32), offsets, text_of_word, lengths, windows(lengths, self.config.window)
-        return tuple(map(torch.from_numpy, inputs))
-
-    def weigh(self, ids: np.ndarray, word: np.ndarray, text: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """Each piece's weight in its text. A text tends to make its point at its start, and sometimes at its end."""
-        _, which, counts = np.unique(text * len(self.ids) + ids, return_inverse=True, return_counts=True)
-        repeats = counts[which]  # (P,) a piece that occurs r times in a text counts 1 + log r times in all
-        position = word - (lengths.cumsum() - lengths)[text]
-        depth = np.minimum(position, np.maximum(24, 8 * (lengths[text] - 8 - position)))  # back to 24 near the end
-        weights = self.weights[ids] * (1 + np.log(repeats)) / repeats * (8.0 + depth) ** -0.25  # a slow, tuned fade
-        norms = np.sqrt(np.bincount(text, weights**2 * repeats, len(lengths)))
-        return weights / norms[text] * lengths[text]  # every text has length 1, once the mean divides by its words
+    def collate(self, texts: Sequence[Array]) -> "Inputs":
+        return lay_end_to_end(texts, self.weights, self.config)
 
 
 # 3. Batches
 
 
-def windows(lengths: np.ndarray, window: int) -> np.ndarray:
-    """Attention's mask, (G, T): true where a word stands. A long text takes several rows, each read on its own."""
-    rows = -(-lengths // window)
+class Inputs(NamedTuple):
+    """What the network reads. The examples are for the two texts 央行/降息 and 涨."""
+
+    ids: Tensor  # (P,) the pieces of every word of every text, with no padding
+    weights: Tensor  # (P,) how much each counts
+    offsets: Tensor  # (N,) where each word's pieces begin      [0 5 10]
+    text_of_word: Tensor  # (N,)                                [0 0 1]
+    lengths: Tensor  # (B,) words in each text                  [2 1]
+    mask: Tensor  # (G, T) for attention: where a word stands   [[1 1] [1 0]]
+
+
+def lay_end_to_end(texts: Sequence[Array], weight_of_piece: Array, config: Any) -> Inputs:
+    table = np.concatenate(texts)  # a row for each character
+    starts = table[:, 0] != PAD  # the rows where a word begins
+    text_of_word = np.repeat(np.arange(len(texts)), [len(text) for text in texts])[starts]
+    lengths = np.bincount(text_of_word)
+    ids, word = table.ravel(), np.repeat(starts.cumsum() - 1, table.shape[1])  # each piece, and the word it is in
+    counts = weight_of_piece[ids] > 0
+    ids, word = ids[counts].astype(np.int64), word[counts]
+    weights = weight_of_piece[ids]
+    if config.tf_idf:
+        weights = weigh_in_text(weights, ids, word, text_of_word[word], lengths).astype(np.float32)
+    offsets = np.searchsorted(word, np.arange(len(text_of_word)))
+    arrays = ids, weights, offsets, text_of_word, lengths, windows(lengths, config.window)
+    return Inputs(*map(torch.from_numpy, arrays))
+
+
+def weigh_in_text(weights: Array, ids: Array, word: Array, text: Array, lengths: Array) -> Array:  # -> (P,)
+    """Saying a thing twice adds little, and a text tends to make its point at its start, sometimes at its end."""
+    _, which, counts = np.unique(ids * len(lengths) + text, return_inverse=True, return_counts=True)
+    repeats = counts[which]
+    damping = (1 + np.log(repeats)) / repeats  # a piece that occurs r times in a text counts 1 + log r times in all
+    position = word - (lengths.cumsum() - lengths)[text]
+    depth = np.minimum(position, np.maximum(24, 8 * (lengths[text] - 8 - position)))  # back to 24 near the end
+    weights = weights * damping * (8.0 + depth) ** -0.25  # a slow fade; the numbers are tuned
+    norms = np.sqrt(np.bincount(text, weights**2 * repeats, len(lengths)))
+    return weights / norms[text] * lengths[text]  # every text has length 1, once the mean divides by its words
+
+
+def windows(lengths: Array, window: int) -> Array:
+    """Attention's mask. Its cost grows with the square of a row, so a long text is read in several short ones."""
+    rows = (lengths + window - 1) // window
     filled = np.full(rows.sum(), window)
     filled[rows.cumsum() - 1] = lengths - (rows - 1) * window  # a text's last row holds what is left of it
     return np.arange(filled.max()) < filled[:, None]
@@ -222,16 +240,14 @@ class TextClassificationDataset:
     def __len__(self) -> int:
         return math.ceil(len(self.texts) / self.config.batch_size)
 
-    def shuffle(self) -> list[np.ndarray]:
+    def shuffle(self) -> list[Array]:
         rng, size = np.random.default_rng([self.config.seed, self.epoch]), self.config.batch_size
         self.epoch += 1
         order = np.argsort(self.lengths * rng.lognormal(0, 0.3, len(self.texts)))  # noise gives new batch mates
         return [order[start : start + size] for start in rng.permutation(len(self)) * size]
 
-    def batch(self, rows: np.ndarray) -> Batch:
-        rng = np.random.default_rng([self.config.seed, self.epoch, rows[0]])
-        texts = [self.texts[row] for row in rows]
-        return self.vocabulary.collate(texts, self.config.piece_dropout, rng), self.labels[rows]
+    def batch(self, rows: Array) -> Batch:
+        return self.vocabulary.collate([self.texts[row] for row in rows]), self.labels[rows]
 
 
 # 4. The model
@@ -266,30 +282,31 @@ class PositionalEncoding(nn.Module):
         return table.index_select(0, grid.positions)
 
 
-class MultiHeadAttention(nn.Module):
-    """Each token asks a question (query), and takes a mix of the answers (values) of those that match it (keys)."""
+def attention(q: Tensor, k: Tensor, v: Tensor, visible: Tensor) -> Tensor:  # each (G, H, T, d), as is the result
+    """softmax(q kᵀ / √d) v. Each token asks a question (its query), compares it with what every token offers (the
+    keys), and takes a mix of their answers (the values): more of those that match."""
+    scores = q @ k.mT / math.sqrt(q.shape[3])  # (G, H, T, T). A sum of d products grows as √d, and would swamp softmax.
+    scores = scores.masked_fill(~visible, -math.inf)  # padding gets no share; -1e9 would overflow in float16
+    shares = scores.float().softmax(3).to(v.dtype)  # each token's row sums to 1
+    return shares @ v
 
-    fused = True  # let torch do the four lines of attention in one call; the tests show that the two agree
+
+class MultiHeadAttention(nn.Module):
+    """One attention asks one kind of question. So H heads each ask their own, in a slice d = D / H of the width."""
+
+    fused = True  # let torch do `attention` in one call, where that is faster; the tests show that the two agree
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
-        self.qkv = nn.Linear(width, 3 * width)
+        self.qkv = nn.Linear(width, 3 * width)  # the queries, keys and values of all heads, in one product
         self.out = nn.Linear(width, width)
 
     def forward(self, x: Tensor, grid: Grid, wanted: Tensor | slice = slice(None)) -> Tensor:  # (N, D) -> (N, D)
-        qkv = self.qkv(x).index_select(0, grid.tokens)  # (N, 3D), then padded to (G * T, 3D)
-        qkv = qkv.view(*grid.mask.shape, 3, self.heads, -1)  # each head gets its own slice, to ask its own question
-        q, k, v = (part.transpose(1, 2) for part in qkv.unbind(2))  # each (G, H, T, D / H)
-        visible = grid.mask[:, None, None, :]  # (G, 1, 1, T): no token may look at padding
-        fused_is_slower = q.is_cpu and q.dtype == torch.bfloat16 and q.shape[2] <= 256
-        if not self.fused or fused_is_slower:
-            scores = q @ k.transpose(2, 3) / math.sqrt(q.shape[3])  # (G, H, T, T), scaled lest the softmax saturate
-            scores = scores.masked_fill(~visible, -math.inf)  # -1e9 would overflow in float16
-            attention = scores.float().softmax(3).to(v.dtype)  # each token's row sums to 1
-            mixed = attention @ v  # (G, H, T, D / H)
-        else:
-            mixed = F.scaled_dot_product_attention(q, k, v, visible)
+        padded = self.qkv(x).index_select(0, grid.tokens).view(*grid.mask.shape, 3, self.heads, -1)  # (G, T, 3, H, d)
+        q, k, v = (part.transpose(1, 2) for part in padded.unbind(2))  # each (G, H, T, d)
+        attend = F.scaled_dot_product_attention if self.fused and kit.fused_attention_pays(q) else attention
+        mixed = attend(q, k, v, grid.mask[:, None, None, :])  # the same mask for every head and every query
         joined = mixed.transpose(1, 2).reshape(-1, x.shape[1])  # (G * T, D): the heads side by side
         return self.out(joined.index_select(0, grid.slots[wanted]))  # packed again. BERT may want only some tokens.
 
@@ -301,28 +318,30 @@ class EncoderLayer(nn.Module):
     def __init__(self, config: Any, heads: int) -> None:
         super().__init__()
         width, self.pre_norm = config.width, config.pre_norm
-        attention = MultiHeadAttention(width, heads)
-        self.attention = kit.BesideConvolution(attention, width) if config.cnn else attention
+        multi_head = MultiHeadAttention(width, heads)
+        self.attention = kit.BesideConvolution(multi_head, width) if config.cnn else multi_head
         self.expand, self.contract = nn.Linear(width, config.feed_forward), nn.Linear(config.feed_forward, width)
         # Pre-norm's large epsilon leaves small vectors small, so that a word that says little stays quiet.
         self.norm1, self.norm2 = (nn.LayerNorm(width, eps=0.1 if self.pre_norm else 1e-5) for _ in range(2))
         self.dropout = nn.Dropout(config.dropout)
         if self.pre_norm:  # the layer starts by changing nothing, and learns only what the words alone miss
-            for weight in (*attention.out.parameters(), *self.contract.parameters()):
+            for weight in (*multi_head.out.parameters(), *self.contract.parameters()):
                 nn.init.zeros_(weight)
 
     def feed_forward(self, x: Tensor) -> Tensor:
-        return self.contract(F.relu(self.expand(x)))
+        return self.contract(F.relu(self.expand(x)))  # without the ReLU, two linear layers would be no more than one
 
     def forward(self, x: Tensor, grid: Grid) -> Tensor:  # (N, D) -> (N, D)
         if self.pre_norm:
             x = x + self.dropout(self.attention(self.norm1(x), grid))
             return x + self.dropout(self.feed_forward(self.norm2(x)))
-        x = self.norm1(x + self.dropout(self.attention(x, grid)))
+        x = self.norm1(x + self.dropout(self.attention(x, grid)))  # post-norm, as in the paper and in BERT
         return self.norm2(x + self.dropout(self.feed_forward(x)))
 
 
 class TransformerClassifier(nn.Module):
+    """Look up a vector for each word, let the encoder correct it by its context, and classify their mean."""
+
     def __init__(self, config: Any, pieces: int, classes: int) -> None:
         super().__init__()
         self.width = width = config.width
@@ -336,41 +355,38 @@ class TransformerClassifier(nn.Module):
             self.head.extend([nn.Linear(width, width), nn.ReLU(), nn.Dropout(config.dropout)])
         self.head.append(nn.Linear(width, classes))
 
-    def forward(self, *inputs: Tensor, nudge: Tensor | float = 0.0, skip: bool = False) -> Tensor:
-        ids, weights, offsets, text_of_word, lengths, mask = inputs
-        grid = Grid.of(mask, ids.device)
-        x = self.table(ids, offsets, weights) + nudge  # (N, D): each word is the weighted sum of its pieces
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return self.classify(self.embed(Inputs(*inputs)), Inputs(*inputs))
+
+    def embed(self, inputs: Inputs) -> Tensor:  # -> (N, D): each word is the weighted sum of its pieces
+        return self.table(inputs.ids, inputs.offsets, inputs.weights)
+
+    def classify(self, x: Tensor, inputs: Inputs, skip_encoder: bool = False) -> Tensor:  # (N, D) -> (B, C)
+        grid = Grid.of(inputs.mask, x.device)
         x = x + self.positions(grid)
-        for layer in [] if skip else self.layers:
+        for layer in [] if skip_encoder else self.layers:
             x = layer(x, grid)
-        total = x.new_zeros(lengths.shape[0], self.width).index_add(0, text_of_word, x)  # (B, D), of real words only
-        return self.head(total / lengths[:, None])  # (B, C)
+        total = x.new_zeros(inputs.lengths.shape[0], self.width).index_add(0, inputs.text_of_word, x)  # (B, D)
+        return self.head(total / inputs.lengths[:, None])  # no padding is in this mean, so batch mates do not matter
 
 
 # 5. Training
 
 
-def adamw(network: nn.Module, lr: float, weight_decay: float, leave_out: Tensor | None = None) -> torch.optim.AdamW:
+def adamw(network: nn.Module, lr: float, weight_decay: float, leave_out: Tensor | None = None) -> AdamW:
     """Decay pulls matrices towards zero. Biases and LayerNorm only set a level, and have no reason to be small."""
     trained = [weight for weight in network.parameters() if weight.requires_grad and weight is not leave_out]
     matrices = {"params": [weight for weight in trained if weight.ndim > 1], "weight_decay": weight_decay}
     vectors = {"params": [weight for weight in trained if weight.ndim == 1], "weight_decay": 0.0}
-    return torch.optim.AdamW([matrices, vectors], lr, eps=1e-6, fused=True)
+    return AdamW([matrices, vectors], lr, eps=1e-6, fused=True)
 
 
-class RowAdagrad(torch.optim.Optimizer):
-    """Moves only the rows that a batch used, each by less the more it has moved before. Rare pieces learn at once."""
-
-    def __init__(self, table: Tensor, lr: float) -> None:
-        super().__init__([table], {"lr": lr})
-        self.state[table]["squares"] = table.new_zeros(len(table))
-
-    @torch.no_grad()
-    def step(self) -> None:  # type: ignore[override]
-        (table,), lr = self.param_groups[0]["params"], self.param_groups[0]["lr"]
-        (rows, values), squares = kit.rows_and_values(table.grad), self.state[table]["squares"]
-        squares.index_add_(0, rows, values.square().mean(1))
-        table.index_add_(0, rows, values * (-lr / (squares[rows].sqrt() + 3e-4))[:, None])  # 3e-4 damps noise
+def optimizers_for(network: TransformerClassifier, config: Any) -> list[Optimizer]:
+    """Most pieces are rare, and must learn from a few sightings. Adagrad's first step for each is a large one."""
+    if not config.table_lr:
+        return [adamw(network, config.lr, config.weight_decay)]
+    table = network.table.weight
+    return [adamw(network, config.lr, config.weight_decay, leave_out=table), kit.RowAdagrad(table, config.table_lr)]
 
 
 def warm_up_and_decay(step: int, total: int, warmup: float, schedule: str = "linear", epoch: int = 0) -> float:
@@ -387,9 +403,7 @@ class Stepper:
     """Turns gradients into new weights. In float16 small gradients would round to zero, so the scaler multiplies
     the loss before the backward pass and divides the gradients after it. In other precisions it does nothing."""
 
-    def __init__(
-        self, optimizers: list[torch.optim.Optimizer], clip: float, hardware: kit.Hardware, reuse: bool = False
-    ):
+    def __init__(self, optimizers: list[Optimizer], clip: float, hardware: kit.Hardware, reuse: bool = False) -> None:
         self.optimizers, self.clip, self.reuse = optimizers, clip, reuse
         self.scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
 
@@ -410,26 +424,19 @@ class Stepper:
         self.scaler.update()
 
 
-def fit_to_data(config: Config, texts: list[str], classes: int) -> Any:
-    """Fill in the settings that were left open, from the number of texts, their lengths and the number of classes."""
-    lengths = [len(text) for text in texts]
-    passes, steps, layer_drop = (5, 300, 0.8) if np.mean(lengths) > 100 else (8, 1200, 0.5)  # long texts cost more
-    width = config.width or (32 if classes <= 16 else 64 if classes <= 48 else 128)
-    batch_size = config.batch_size or min(max(16, 2 ** round(math.log2(len(texts)) / 2 - 0.6)), 256)
-    fitted: Any = {"max_len": min(max(2048, *lengths), 8192), "max_pieces": max(10_000_000 // width, len(texts))}
-    fitted |= {"epochs": min(max(passes, round(steps * batch_size / len(texts))), 40), "batch_size": batch_size}
-    fitted |= {"width": width, "layer_drop": layer_drop}
-    heads = kit.heads_by_layer(config.heads or [2], config.layers, width)
-    fitted = {name: value for name, value in fitted.items() if getattr(config, name) is None}
-    return replace(config, layers=len(heads), heads=heads, **fitted)
-
-
-def worst_direction(network: TransformerClassifier, batch: Batch, skip: bool, multi_label: bool) -> Tensor:
-    """For each word, the way to move its vector that raises the loss most. Training on that gives a safety margin."""
-    inputs, labels = batch
-    nudge = network.table.weight.new_zeros(len(inputs[2]), network.width, requires_grad=True)  # (N, D)
-    loss = kit.cross_entropy(network(*inputs, nudge=nudge, skip=skip), labels, multi_label) * len(labels)
-    return F.normalize(torch.autograd.grad(loss, nudge)[0], dim=1)
+def handicapped(network: TransformerClassifier, batch: Batch, run: kit.Run, config: Any) -> Tensor:  # -> (B, C)
+    """The logits of a training batch. A network this free would learn its rows by heart, so we make them harder."""
+    inputs, labels = Inputs(*batch[0]), batch[1]
+    x = network.embed(inputs)
+    skip = float(torch.rand(())) < config.layer_drop  # the words must do well alone; the encoder only corrects them
+    if config.adversarial:  # the answer must survive a push the wrong way, which gives it a safety margin
+        loss = kit.cross_entropy(network.classify(x, inputs, skip), labels, run.multi_label) * len(labels)
+        gradient = torch.autograd.grad(loss, x)[0]  # (N, D): for each word, the way that raises the loss most
+        push = config.adversarial * run.step / run.total  # at full strength from the start, it drowns faint clues
+        x = x + push * F.normalize(gradient, dim=1)
+    # A large class gets a head start here and none in prediction, so the network has no need to learn to favour it.
+    head_start = 0 if run.multi_label else config.balance * run.class_sizes.log()
+    return network.classify(x, inputs, skip) + head_start
 
 
 def prepare(run: kit.Run, config: Any) -> tuple[TextClassificationDataset, TransformerClassifier]:
@@ -449,32 +456,24 @@ def prepare(run: kit.Run, config: Any) -> tuple[TextClassificationDataset, Trans
 
 
 def train(config: Config) -> kit.Model:
-    run = kit.Run(config, kind="transformer")
-    settings = fit_to_data(run.config, run.texts, len(run.labels))
+    run = kit.Run(config, kind="transformer")  # reads the data, and from here on keeps the books
+    settings = kit.fit_to_data(run.config, run.texts, len(run.labels))
     dataset, network = prepare(run, settings)
-    hardware = run.begin(settings, dataset.vocabulary, network)
-    table = network.table.weight if settings.table_lr else None
-    optimizers: list[torch.optim.Optimizer] = [adamw(network, settings.lr, settings.weight_decay, leave_out=table)]
-    if table is not None:
-        optimizers.append(RowAdagrad(table, settings.table_lr))
-    stepper = Stepper(optimizers, settings.clip, hardware)
-    # Given the classes' sizes for free in training, and not in prediction, the network does not favour large ones.
-    head_start = settings.balance * run.class_sizes.log().to(hardware.device) * (not run.multi_label)
+    hardware = run.begin(settings, dataset.vocabulary, network)  # CUDA if there is one, and the fastest precision
+    stepper = Stepper(optimizers_for(network, settings), settings.clip, hardware)
     every = math.ceil(len(dataset) / settings.accumulate) * math.ceil(settings.epochs / 20)  # whole epochs
+
     for batches, texts_in_step in run.steps(dataset, stepper, settings.epochs, settings.accumulate):
-        push = settings.adversarial * run.step / run.total  # at full strength from the start, it drowns faint clues
         for inputs, labels in map(hardware.place_batch, batches):
-            skip = float(torch.rand(())) < settings.layer_drop  # words must do well alone; the encoder corrects them
-            with hardware.autocast():
-                nudge = push * worst_direction(network, (inputs, labels), skip, run.multi_label) if push else 0.0
-                logits = network(*inputs, nudge=nudge, skip=skip)
+            with hardware.autocast():  # mixed precision (AMP): products in 16 bits, weights and sums in 32
+                logits = handicapped(network, (inputs, labels), run, settings)
                 # Cross-entropy: minus the log of the probability that the logits give to the right class.
-                loss = kit.cross_entropy(logits + head_start, labels, run.multi_label, settings.label_smoothing)
+                loss = kit.cross_entropy(logits, labels, run.multi_label, settings.label_smoothing)
             stepper.backward(loss * len(labels) / texts_in_step)  # every text counts alike, whatever its batch's size
             run.record(loss, logits, labels)
         run.team.average_gradients()  # under torchrun
         stepper.step(warm_up_and_decay(run.step, run.total, settings.warmup, settings.schedule, run.epoch))
-        if run.due(every) and not run.validate(patience=settings.patience * every):
+        if run.due(every) and not run.validate(patience=settings.patience * every):  # keeps the best model
             break
     return run.finish()
 

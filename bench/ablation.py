@@ -22,7 +22,6 @@ CHANGES = {
     "Every word, however rare": "--min-freq 1",
     "Characters and bigrams": "--subwords",
     "Weighted pieces, which start near zero": "--tf-idf",
-    "Piece dropout": "--piece-dropout 0.35",
     "Label smoothing": "--label-smoothing 0.1",
     "Adversarial push": "--adversarial 1.5",
     "Layer drop": "--layer-drop 0.5",

@@ -24,7 +24,7 @@ def flags(approach, tmp_path):
     """49 rows make batches of 15, 15, 15 and 4, or of 16, 16, 16 and 1, which leaves one process without a row."""
     write_csv(tmp_path / "data/train.csv", read_csv(SAMPLE / "train.csv")[:49])
     write_csv(tmp_path / "data/val.csv", read_csv(SAMPLE / "val.csv")[:21])
-    own = ["--piece-dropout", 0, "--layer-drop", 0]
+    own = ["--layer-drop", 0]
     if "pretrained" in approach[1]:
         own = ["--pretrained", approach[1]["pretrained"], "--freeze", 1, "--eval-every", 2]
     common = ["--data", tmp_path / "data", "--device", "cpu", "--precision", "float32", "--dropout", 0]

@@ -25,13 +25,12 @@ class Tokenizer(Protocol):
     ids: dict[str, int]  # the vocabulary
     unk: int  # the id of what is not in it
     batch_tokens: int  # how many tokens to predict on at once, on a CPU
-    inputs: Any  # the names of what `collate` returns
 
     def encode(self, text: str) -> np.ndarray:
         """A text's ids, with an entry or a row for each token."""
 
     def collate(self, texts: Sequence[np.ndarray]) -> tuple[Tensor, ...]:
-        """The network's inputs for some encoded texts."""
+        """The network's inputs for some encoded texts, as a named tuple."""
 
     def state(self) -> dict[str, Any]:
         """Plain data for the model file, from which the approach's `restore` rebuilds the tokenizer."""

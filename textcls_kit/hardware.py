@@ -42,12 +42,9 @@ def send(x: Tensor, device: torch.device | None) -> Tensor:
     return x.to(device, non_blocking=device is not None and device.type == "cuda")
 
 
-def rows_and_values(gradient: Tensor) -> tuple[Tensor, Tensor]:
-    """The rows of a table that a gradient touches, each once, and their gradients. If it is dense, that is all."""
-    if not gradient.is_sparse:
-        return torch.arange(len(gradient), device=gradient.device), gradient
-    gradient = gradient.coalesce()
-    return gradient.indices()[0], gradient.values()
+def fused_attention_pays(queries: Tensor) -> bool:
+    """On a CPU in bfloat16, torch's one call is slower on short rows than the same steps written out."""
+    return not (queries.is_cpu and queries.dtype == torch.bfloat16 and queries.shape[2] <= 256)
 
 
 def choose_device(name: str) -> torch.device:

@@ -56,8 +56,8 @@ def write_onnx(model: Classifier, contents: dict[str, Any], path: Path) -> float
     rng, words = random.Random(0), [token.strip("[]") for token in model.tokenizer.ids]
     texts = ["".join(rng.choices(words, k=length)) for length in (70, 20, 9, 0, 1, 2, 5, 33, 600)]
     with replacing(path) as file:
-        example = model.tokenizer.collate([model.tokenizer.encode(text) for text in texts[:3]])
-        graph = _traced(model.network, example, list(model.tokenizer.inputs))
+        example: Any = model.tokenizer.collate([model.tokenizer.encode(text) for text in texts[:3]])
+        graph = _traced(model.network, tuple(example), list(example._fields))
         for key, value in contents.items():
             graph.metadata_props.add(key=key, value=json.dumps(value, ensure_ascii=False, default=Tensor.tolist))
         serialised = graph.SerializeToString()

@@ -107,15 +107,6 @@ class WordOptions(RunOptions):
         require(not self.vectors or os.path.isfile(self.vectors), f"--vectors {self.vectors}: no such file")
 
 
-def heads_by_layer(heads: list[int], layers: int | None, width: int) -> list[int]:
-    layers = len(heads) if layers is None else layers
-    require(
-        len(heads) == layers or len(set(heads)) == 1, f"give --heads one number, or one for each of {layers} layers"
-    )
-    require(all(width % count == 0 for count in heads), f"--heads must divide --width, which is {width}")
-    return heads if len(heads) == layers else heads[:1] * layers
-
-
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 

@@ -40,7 +40,7 @@ def shelter(network: nn.Module, absent: Tensor, margin: float) -> None:
     in training, it already looks wrong, and there is little to push it down."""
 
     def lowered(module: nn.Module, inputs: Any, logits: Tensor) -> Tensor:
-        return logits - margin * absent.to(logits.device) if module.training else logits
+        return logits - margin * absent if module.training else logits
 
     if absent.any():
-        network.register_forward_hook(lowered)
+        output_layer(network).register_forward_hook(lowered)

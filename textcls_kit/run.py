@@ -77,7 +77,8 @@ class Run:
         self.texts, self.targets = texts, targets
         self.members = rows_by_class(targets, len(self.labels), self.multi_label)
         usual = math.ceil(len(texts) / max(sum(len(rows) > 0 for rows in self.members), 1))
-        self.class_sizes = torch.tensor([len(rows) or usual for rows in self.members])  # only --init has empty classes
+        sizes = [len(rows) or usual for rows in self.members]  # only --init has empty classes
+        self.class_sizes = torch.tensor(sizes, device=self.device)
         torch.manual_seed(config.seed)
 
     def note_cut(self, cut: int, max_len: int, unit: str) -> None:
@@ -91,7 +92,8 @@ class Run:
             retraining.output_layer(network).bias.data = (self.class_sizes / (len(self.texts) + 1)).logit()
         if self.earlier:
             retraining.inherit_weights(network, self.earlier.network)
-            retraining.shelter(network, torch.tensor([not len(rows) for rows in self.members]), config.SHELTER)
+            absent = torch.tensor([not len(rows) for rows in self.members], device=self.device)
+            retraining.shelter(network, absent, config.SHELTER)
             self.earlier = None
         hardware = choose_hardware(config, network.width)
         settings = {name: value for name, value in asdict(config).items() if name not in PRIVATE} | more
