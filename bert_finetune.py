@@ -38,7 +38,7 @@ class Config(kit.RunOptions):
 
     pretrained: str = "google-bert/bert-base-chinese"  # a name on the Hugging Face hub, or a local folder
     max_len: Count | None = None  # tokens a text, up to 512 (default: enough for 95% of the texts, up to 128)
-    freeze: Whole | None = None  # leave the embeddings and this many low layers as they are (default: half)
+    freeze: Whole | None = None  # low layers to leave as they are, with the embeddings; 0 trains all (default: half)
     dropout: Share = 0.1  # share of activations zeroed in training
     epochs: Count | None = None  # passes over the training rows (default: 2, or more for small data)
     batch_size: Count = 32  # rows a batch
@@ -53,7 +53,8 @@ class Config(kit.RunOptions):
     # What --preset classic changes: the textbook recipe.
     CLASSIC = {"max_len": 32, "batch_size": 128, "lr": 5e-5, "weight_decay": 0.01, "freeze": 0, "epochs": 3}
     CLASSIC |= {"warmup": 0.05, "eval_every": 100, "keep_best": "loss", "patience": 1000}
-    SHELTER = 4.0  # for --init: see RunOptions
+    # For the kit: how far --init shields a class that has no new rows, and what to advise before a long run.
+    SHELTER = 4.0
     TO_SHORTEN = "fewer --epochs, a lower --max-len, a higher --freeze, a GPU, or the small model of textcls.py"
 
 
@@ -228,7 +229,8 @@ class BertLayer(nn.Module):
         self.output_norm = nn.LayerNorm(shape.hidden_size, shape.layer_norm_eps)
         self.dropout = kit.Dropout(dropout)
 
-    def forward(self, x: Tensor, grid: Grid, wanted: Tensor | slice = slice(None)) -> Tensor:  # (N, D) -> (wanted, D)
+    def forward(self, x: Tensor, grid: Grid, wanted: Tensor | slice = slice(None)) -> Tensor:
+        """(N, D) -> (N, D), or a row for each of the `wanted` tokens alone."""
         x = self.attention_norm(x[wanted] + self.dropout(self.attention(x, grid, wanted)))
         return self.output_norm(x + self.dropout(self.contract(self.activation(self.expand(x)))))
 
@@ -245,12 +247,13 @@ class Bert(nn.Module):
     def freeze(self, layers: int) -> None:
         """Low layers know spelling and grammar, which no task changes. Frozen, they need no backward pass."""
         self.frozen = min(layers, len(self.layers) - 1)
-        for part in [self.embeddings, *self.layers[:layers]] if layers else []:
-            part.requires_grad_(False)
-            part.dropout = nn.Identity()  # what does not learn cannot overfit
+        self.embeddings.requires_grad_(layers == 0)
+        for layer in self.layers[:layers]:
+            layer.requires_grad_(False)
+            layer.dropout = nn.Identity()  # what does not learn cannot overfit
 
     def base(self, ids: Tensor, mask: Tensor) -> Tensor:
-        """The embeddings and the frozen layers. Its result for a text never changes, so training remembers it."""
+        """The embeddings and the frozen layers. If any are frozen, `train` swaps in a version that remembers."""
         grid = Grid.of(mask, ids.device)
         x = self.embeddings(ids.flatten()[grid.slots], grid.positions)  # (N, D): padding costs nothing from here on
         for layer in self.layers[: self.frozen]:
@@ -261,7 +264,7 @@ class Bert(nn.Module):
         x, grid = self.base(ids, mask), Grid.of(mask, ids.device)
         for layer in self.layers[self.frozen : -1]:
             x = layer(x, grid)
-        first_tokens = lengths.cumsum(0) - lengths  # (B,)
+        first_tokens = lengths.cumsum(0) - lengths  # (B,) where each [CLS] is: lengths [3 4] give [0 3]
         return self.layers[-1](x, grid, first_tokens)  # (B, D): nothing reads this layer's other tokens, so skip them
 
 

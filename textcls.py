@@ -3,7 +3,7 @@
     text -> clean_text -> jieba words -> word vectors + positions -> encoder -> mean pooling -> a score for each class
 
 The file follows the data: 1. text, 2. tokens, 3. batches, 4. the model, 5. training. For the Transformer alone, start
-at 4. What is called `kit` here is plumbing (files, the command line, saving), and no part of the method.
+at 4, and in any case leave Config for last. `kit` is plumbing (files, the command line, saving), not the method.
 
     python textcls.py --data FOLDER_OR_FILE
 
@@ -57,8 +57,8 @@ class Config(kit.WordOptions):
     adversarial: Amount = 1.5  # how far training pushes each word's vector the wrong way; it rises from 0 to this
     balance: Amount = 0.4  # from 0 to 1, how far to offset the head start of large classes
     label_smoothing: Share = 0.1  # probability that the targets spread over all classes
-    epochs: Count | None = None  # passes over the training rows (default: fewer, the more rows there are)
-    batch_size: Count | None = None  # rows a batch (default: 16 to 256, by the number of rows)
+    epochs: Count | None = None  # passes over the training texts (default: fewer, the more there are)
+    batch_size: Count | None = None  # texts a batch (default: 16 to 256, by the number of texts)
     accumulate: Count = 1  # batches an optimiser step
     lr: Rate = 1e-3  # peak learning rate
     table_lr: Amount = 0.15  # peak rate of the piece vectors, which Adagrad trains; at 0 Adam does, at --lr
@@ -109,9 +109,10 @@ PAD, UNK = 0, 1
 
 def pieces(words: list[str], subwords: bool) -> list[str]:
     """A word is rarely seen often, but it shares characters with others that are. So a word's vector will be a sum of
-    pieces. Each character gives three: the word that it begins (else <pad>), itself, and itself with the next one.
+    pieces. Each character gives three: the word that it begins (in brackets; if none, <pad>, which is dropped
+    later), itself, and itself with the next one (after the last, a space).
 
-        [央行] 央 央行    <pad> 行 行降    [降息] 降 降息    <pad> 息 息_
+        央行/降息  ->  [央行] 央 央行    <pad> 行 行降    [降息] 降 降息    <pad> 息 息␣
     """
     if not subwords:
         return [f"[{word}]" for word in words]
@@ -153,16 +154,16 @@ class Vocabulary:
             self.ids[piece] = len(self.ids)
 
     def learn_weights(self, texts: list[Array], texts_of_class: list[Array]) -> None:
-        """A piece counts for more the fewer texts hold it (IDF), and the more those lean towards certain classes."""
+        """A piece counts for more the fewer texts hold it, and the more those lean towards certain classes."""
         distinct = [np.unique(text) for text in texts]
         holders = np.bincount(np.concatenate(distinct), minlength=len(self.ids))  # texts that hold each piece
+        idf = 1 + np.log((1 + len(texts)) / (1 + holders))  # inverse document frequency
         lean = np.zeros(len(self.ids))  # KL divergence: the classes of those texts, against the classes of all texts
-        for rows in filter(len, texts_of_class):
-            inside = np.bincount(np.concatenate([distinct[row] for row in rows]), minlength=len(self.ids))
-            usual = len(rows) / len(texts)
-            share = (inside + 3 * usual) / (holders + 3)  # three imagined average texts: one sighting proves little
-            lean += share * np.log(share / usual)
-        idf = 1 + np.log((1 + len(texts)) / (1 + holders))
+        for members in filter(len, texts_of_class):
+            in_class = np.bincount(np.concatenate([distinct[i] for i in members]), minlength=len(self.ids))
+            prior = len(members) / len(texts)  # this class's share of all texts, and next, of each piece's holders
+            share = (in_class + 3 * prior) / (holders + 3)  # three imagined average texts: one sighting proves little
+            lean += share * np.log(share / prior)
         weights = idf * np.maximum(lean, 1e-4) ** 0.4 if self.config.tf_idf else np.ones(len(self.ids))  # 0.4: tuned
         self.weights = np.concatenate([self.weights, weights[len(self.weights) :]], dtype=np.float32)
 
@@ -194,31 +195,32 @@ class Inputs(NamedTuple):
 
 
 def lay_end_to_end(texts: Sequence[Array], weight_of_piece: Array, config: Any) -> Inputs:
-    table = np.concatenate(texts)  # a row for each character
-    starts = table[:, 0] != PAD  # the rows where a word begins
+    rows = np.concatenate(texts)  # of piece ids, as `number` made them
+    starts = rows[:, 0] != PAD  # where a word begins
     text_of_word = np.repeat(np.arange(len(texts)), [len(text) for text in texts])[starts]
     lengths = np.bincount(text_of_word)
-    ids, word = table.ravel(), np.repeat(starts.cumsum() - 1, table.shape[1])  # each piece, and the word it is in
-    counts = weight_of_piece[ids] > 0
-    ids, word = ids[counts].astype(np.int64), word[counts]
+    ids, word_of_piece = rows.ravel(), np.repeat(starts.cumsum() - 1, rows.shape[1])
+    keep = weight_of_piece[ids] > 0
+    ids, word_of_piece = ids[keep].astype(np.int64), word_of_piece[keep]
     weights = weight_of_piece[ids]
     if config.tf_idf:
-        weights = weigh_in_text(weights, ids, word, text_of_word[word], lengths).astype(np.float32)
-    offsets = np.searchsorted(word, np.arange(len(text_of_word)))
+        weights = weigh_in_text(weights, ids, word_of_piece, text_of_word[word_of_piece], lengths).astype(np.float32)
+    offsets = np.searchsorted(word_of_piece, np.arange(len(text_of_word)))
     arrays = ids, weights, offsets, text_of_word, lengths, windows(lengths, config.window)
     return Inputs(*map(torch.from_numpy, arrays))
 
 
-def weigh_in_text(weights: Array, ids: Array, word: Array, text: Array, lengths: Array) -> Array:  # -> (P,)
+def weigh_in_text(weights: Array, ids: Array, word_of_piece: Array, text_of_piece: Array, lengths: Array) -> Array:
     """Saying a thing twice adds little, and a text tends to make its point at its start, sometimes at its end."""
-    _, which, counts = np.unique(ids * len(lengths) + text, return_inverse=True, return_counts=True)
+    pairs = ids * len(lengths) + text_of_piece  # (P,) one number for each pair of a piece and a text
+    _, which, counts = np.unique(pairs, return_inverse=True, return_counts=True)
     repeats = counts[which]
     damping = (1 + np.log(repeats)) / repeats  # a piece that occurs r times in a text counts 1 + log r times in all
-    position = word - (lengths.cumsum() - lengths)[text]
-    depth = np.minimum(position, np.maximum(24, 8 * (lengths[text] - 8 - position)))  # back to 24 near the end
-    weights = weights * damping * (8.0 + depth) ** -0.25  # a slow fade; the numbers are tuned
-    norms = np.sqrt(np.bincount(text, weights**2 * repeats, len(lengths)))
-    return weights / norms[text] * lengths[text]  # every text has length 1, once the mean divides by its words
+    position = word_of_piece - (lengths.cumsum() - lengths)[text_of_piece]
+    ending = np.maximum(24, 8 * (lengths[text_of_piece] - 8 - position))  # the last 11 words fade no more than word 24
+    weights = weights * damping * (8.0 + np.minimum(position, ending)) ** -0.25  # a slow fade; the numbers are tuned
+    norms = np.sqrt(np.bincount(text_of_piece, weights**2 * repeats, len(lengths)))  # long texts must not be louder
+    return weights / norms[text_of_piece] * lengths[text_of_piece]  # mean pooling will divide by the lengths again
 
 
 def windows(lengths: Array, window: int) -> Array:
@@ -230,7 +232,7 @@ def windows(lengths: Array, window: int) -> Array:
 
 
 class TextClassificationDataset:
-    """The training texts, segmented and numbered once. Each pass gives every row once, in batches of like length."""
+    """The training texts, segmented and numbered once. Each pass gives every text once, in batches of like length."""
 
     def __init__(self, texts: list[list[str]], labels: Tensor, vocabulary: Vocabulary) -> None:
         self.texts, self.labels = [vocabulary.number(words) for words in texts], labels
@@ -253,8 +255,19 @@ class TextClassificationDataset:
 # 4. The model
 
 
+def attention(q: Tensor, k: Tensor, v: Tensor, visible: Tensor) -> Tensor:
+    """softmax(q kᵀ / √d) v. Each token asks a question (its query), compares it with what every token offers (the
+    keys), and takes a mix of their answers (the values): more of those that match. All three are d numbers made from
+    the token's vector, so q, k, v and the result are (G, H, T, d). `visible`, (G, 1, 1, T), is false at padding."""
+    scores = q @ k.transpose(2, 3) / math.sqrt(q.shape[3])  # (G, H, T, T); unscaled, one score would take all
+    scores = scores.masked_fill(~visible, -math.inf)  # padding gets no share; -1e9 would overflow in float16
+    shares = scores.float().softmax(3).to(v.dtype)  # each token's row sums to 1
+    return shares @ v
+
+
 class Grid(NamedTuple):
-    """Most layers treat each token alone, and take them packed: (N, D). Only attention needs them in padded rows."""
+    """Most layers treat each token alone, and take them packed: (N, D). Only attention needs them in padded rows.
+    x[tokens] pads, [a b c] -> [a a b c], and padded[slots] packs again."""
 
     mask: Tensor  # (G, T) true where a token stands; for texts of one and two tokens   [[1 0] [1 1]]
     slots: Tensor  # (N,) each token's place in the flattened rows                      [0 2 3]
@@ -269,7 +282,7 @@ class Grid(NamedTuple):
 
 
 class PositionalEncoding(nn.Module):
-    """Attention is blind to order, so each position gets a signature: sines and cosines of many wavelengths."""
+    """Attention is blind to order, so each place in a row gets a signature: sines and cosines of many wavelengths."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -282,19 +295,10 @@ class PositionalEncoding(nn.Module):
         return table.index_select(0, grid.positions)
 
 
-def attention(q: Tensor, k: Tensor, v: Tensor, visible: Tensor) -> Tensor:  # each (G, H, T, d), as is the result
-    """softmax(q kᵀ / √d) v. Each token asks a question (its query), compares it with what every token offers (the
-    keys), and takes a mix of their answers (the values): more of those that match."""
-    scores = q @ k.mT / math.sqrt(q.shape[3])  # (G, H, T, T). A sum of d products grows as √d, and would swamp softmax.
-    scores = scores.masked_fill(~visible, -math.inf)  # padding gets no share; -1e9 would overflow in float16
-    shares = scores.float().softmax(3).to(v.dtype)  # each token's row sums to 1
-    return shares @ v
-
-
 class MultiHeadAttention(nn.Module):
     """One attention asks one kind of question. So H heads each ask their own, in a slice d = D / H of the width."""
 
-    fused = True  # let torch do `attention` in one call, where that is faster; the tests show that the two agree
+    fused = True  # let torch do `attention` in one call, where that is faster
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
@@ -302,13 +306,14 @@ class MultiHeadAttention(nn.Module):
         self.qkv = nn.Linear(width, 3 * width)  # the queries, keys and values of all heads, in one product
         self.out = nn.Linear(width, width)
 
-    def forward(self, x: Tensor, grid: Grid, wanted: Tensor | slice = slice(None)) -> Tensor:  # (N, D) -> (N, D)
+    def forward(self, x: Tensor, grid: Grid, wanted: Tensor | slice = slice(None)) -> Tensor:
+        """(N, D) -> (N, D). BERT may want the result for only some tokens; all still give keys and values."""
         padded = self.qkv(x).index_select(0, grid.tokens).view(*grid.mask.shape, 3, self.heads, -1)  # (G, T, 3, H, d)
         q, k, v = (part.transpose(1, 2) for part in padded.unbind(2))  # each (G, H, T, d)
         attend = F.scaled_dot_product_attention if self.fused and kit.fused_attention_pays(q) else attention
         mixed = attend(q, k, v, grid.mask[:, None, None, :])  # the same mask for every head and every query
         joined = mixed.transpose(1, 2).reshape(-1, x.shape[1])  # (G * T, D): the heads side by side
-        return self.out(joined.index_select(0, grid.slots[wanted]))  # packed again. BERT may want only some tokens.
+        return self.out(joined.index_select(0, grid.slots[wanted]))  # packed again
 
 
 class EncoderLayer(nn.Module):
@@ -425,7 +430,7 @@ class Stepper:
 
 
 def handicapped(network: TransformerClassifier, batch: Batch, run: kit.Run, config: Any) -> Tensor:  # -> (B, C)
-    """The logits of a training batch. A network this free would learn its rows by heart, so we make them harder."""
+    """The logits of a training batch, made harder to get right. Else the network would learn its texts by heart."""
     inputs, labels = Inputs(*batch[0]), batch[1]
     x = network.embed(inputs)
     skip = float(torch.rand(())) < config.layer_drop  # the words must do well alone; the encoder only corrects them
@@ -434,9 +439,9 @@ def handicapped(network: TransformerClassifier, batch: Batch, run: kit.Run, conf
         gradient = torch.autograd.grad(loss, x)[0]  # (N, D): for each word, the way that raises the loss most
         push = config.adversarial * run.step / run.total  # at full strength from the start, it drowns faint clues
         x = x + push * F.normalize(gradient, dim=1)
-    # A large class gets a head start here and none in prediction, so the network has no need to learn to favour it.
-    head_start = 0 if run.multi_label else config.balance * run.class_sizes.log()
-    return network.classify(x, inputs, skip) + head_start
+    # Large classes are likelier. We add that bias ourselves, in training only, so the weights do not learn it.
+    bias = 0 if run.multi_label else config.balance * run.class_sizes.log()
+    return network.classify(x, inputs, skip) + bias
 
 
 def prepare(run: kit.Run, config: Any) -> tuple[TextClassificationDataset, TransformerClassifier]:
@@ -461,7 +466,7 @@ def train(config: Config) -> kit.Model:
     dataset, network = prepare(run, settings)
     hardware = run.begin(settings, dataset.vocabulary, network)  # CUDA if there is one, and the fastest precision
     stepper = Stepper(optimizers_for(network, settings), settings.clip, hardware)
-    every = math.ceil(len(dataset) / settings.accumulate) * math.ceil(settings.epochs / 20)  # whole epochs
+    every = math.ceil(len(dataset) / settings.accumulate) * math.ceil(settings.epochs / 20)  # steps between checks
 
     for batches, texts_in_step in run.steps(dataset, stepper, settings.epochs, settings.accumulate):
         for inputs, labels in map(hardware.place_batch, batches):
