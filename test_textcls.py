@@ -359,6 +359,21 @@ def test_remembering_the_frozen_layers_changes_no_result(tiny_bert, tmp_path, mo
 # Both
 
 
+def test_no_pass_reads_a_number_back_from_the_device(small, tiny_bert, wordpiece):
+    """That would make the CPU wait for a GPU. torch's `meta` device holds no numbers, so there it is an error."""
+    hardware, labels = kit.Hardware(torch.device("meta"), torch.float32), torch.arange(3)
+    network, inputs = small[0].to("meta"), small[1]
+    network.table.sparse = False
+    run = SimpleNamespace(step=1, total=2, multi_label=False, class_sizes=torch.ones(4, device="meta"))
+    textcls.handicapped(
+        network, hardware.place_batch((inputs, labels)), run, textcls.Config(layer_drop=0)
+    ).sum().backward()
+    kit.RowAdagrad(network.table.weight, 0.1).step()
+    bert = bert_finetune.pretrained_bert(kit.load_pretrained(str(tiny_bert))).to("meta")
+    bert(*hardware.place(wordpiece.collate([wordpiece.encode(text) for text in ("股", "央行降息")]))).sum().backward()
+    assert all(weight.grad.is_meta for weight in (*network.parameters(), *bert.parameters()))
+
+
 def test_dropout_is_on_in_every_training_step_and_off_in_validation(train, monkeypatch):
     modes = set()
     monkeypatch.setattr(nn.Dropout, "forward", lambda self, x: modes.add((torch.is_grad_enabled(), self.training)) or x)
