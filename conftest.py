@@ -50,6 +50,16 @@ def run(script, *arguments, status=0, env=None, **options):
     return done
 
 
+@pytest.fixture(scope="module", autouse=True)
+def on_the_cpu(request):
+    """Many tests ask for the very same weights twice, which only a CPU gives."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.path.name != "test_cuda.py":
+            patch.setenv("CUDA_VISIBLE_DEVICES", "")
+            patch.setattr(torch.cuda, "is_available", lambda: False)
+        yield
+
+
 @pytest.fixture(scope="session")
 def tiny_bert(tmp_path_factory):
     """A BERT folder with random weights, under the names of the published bert-base-chinese."""
