@@ -102,6 +102,16 @@ def test_rare_telling_and_early_pieces_weigh_more():
     assert (weights / 2).norm() == pytest.approx(1)  # after the mean over two words
 
 
+def test_a_repeat_adds_little_and_the_middle_of_a_long_text_fades():
+    def weigh(ids):  # one text, with a piece for each word
+        words = np.arange(len(ids))
+        weights = textcls.weigh_in_text(np.ones(len(ids)), np.array(ids), words, 0 * words, np.array([len(ids)]))
+        return weights / weights[0]
+
+    assert weigh([5, 6, 6, 6])[1:] == pytest.approx(weigh([5, 6, 7, 8])[1:] * (1 + math.log(3)) / 3)
+    assert weigh(range(300))[[24, 120, 299]] == pytest.approx([4**-0.25, 16**-0.25, 4**-0.25])
+
+
 @pytest.mark.parametrize("width", [8, 7])
 def test_positions_follow_the_papers_formula(width):
     table = textcls.PositionalEncoding(width)(Grid.of(torch.ones(1, 50, dtype=torch.bool)))

@@ -124,7 +124,8 @@ def test_vectors_carry_over_to_words_that_training_never_saw(tmp_path, width, fr
     row = small(tmp_path, **settings, epochs=20).tokenizer.ids[f"[{words[0]}]"]
     small(tmp_path, "brief", **settings, epochs=1)
     assert read_json(tmp_path / "run/metrics.json")["test"]["accuracy"] > 0.9
-    assert torch.equal(*(saved_weights(tmp_path / out)["table.weight"][row] for out in ("run", "brief"))) == frozen
+    late, early = (saved_weights(tmp_path / out)["table.weight"][row] for out in ("run", "brief"))
+    assert torch.equal(late, early) == frozen and torch.cosine_similarity(late, early, 0) > 0.95
 
 
 def test_the_dictionary_cnn_and_heads_are_saved_with_the_model_and_exported(tmp_path):

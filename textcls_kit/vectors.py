@@ -15,13 +15,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from textcls_kit.hardware import send
 from textcls_kit.lines import decoded_lines
 from textcls_kit.messages import UserError, naming, note, require
 
 COMMON_WORDS = 30_000  # the file's first words join the vocabulary too: new texts will hold some of them
 OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-LENGTH = 3.0  # of each vector: long enough that training does not write over it at once
-WEIGHT = 3.0  # of such a word at least, against the median piece
+LENGTH = 3.0  # of each vector
+WEIGHT = 4.5  # of such a word at least, against the median piece
+DAMPING = 0.01  # of their gradients. Undamped, Adagrad's first steps write over what the vectors know.
 
 
 def add_vectors(config: Any, vocabulary: Any, table: nn.EmbeddingBag, clean: Callable[[str], str]) -> None:
@@ -44,8 +46,8 @@ def add_vectors(config: Any, vocabulary: Any, table: nn.EmbeddingBag, clean: Cal
     table.weight, table.num_embeddings = nn.Parameter(weight), len(weight)
     if config.freeze_vectors:
         require(bool(config.table_lr) or not config.weight_decay, "--weight-decay would shrink the frozen vectors")
-        learns = torch.ones(len(weight), 1).index_fill(0, torch.tensor(rows), 0)
-        table.weight.register_hook(lambda gradient: _masked(gradient, learns.to(gradient.device)))
+    learns = torch.ones(len(weight), 1).index_fill(0, torch.tensor(rows), 0 if config.freeze_vectors else DAMPING)
+    table.weight.register_hook(lambda gradient: _scaled(gradient, send(learns, gradient.device)))
 
 
 def read_vectors(path: Path, wanted: Container[str], clean: Callable[[str], str]) -> dict[str, np.ndarray]:
@@ -96,7 +98,7 @@ def _to_width(vectors: Tensor, width: int) -> Tensor:
     return F.pad(F.normalize(centred @ directions), (0, width - directions.shape[1]))
 
 
-def _masked(gradient: Tensor, learns: Tensor) -> Tensor:
+def _scaled(gradient: Tensor, learns: Tensor) -> Tensor:
     if not gradient.is_sparse:
         return gradient * learns
     gradient = gradient.coalesce()
