@@ -371,7 +371,7 @@ def train(config: Config) -> kit.Model:
     hardware = run.begin(settings, iterator.tokenizer, network, shape=vars(network.bert.shape))
     if settings.freeze:  # run the frozen layers once for each text, not once in every epoch
         network.bert.base = kit.memoised(network.bert.base, network.width, iterator.texts, run)  # type: ignore
-    stepper = Stepper([adamw(network, settings.lr, settings.weight_decay)], settings.clip, hardware, reuse=True)
+    stepper = Stepper([adamw(network, settings.lr, settings.weight_decay)], settings.clip, hardware)
     tokens = 2048 if hardware.device.type == "cpu" else 8192
     for batches, texts_in_step in run.steps(iterator, stepper, settings.epochs, settings.accumulate):
         for inputs, labels in map(hardware.place_batch, slices(batches, tokens)):

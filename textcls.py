@@ -408,8 +408,8 @@ class Stepper:
     """Turns gradients into new weights. In float16 small gradients would round to zero, so the scaler multiplies
     the loss before the backward pass and divides the gradients after it. In other precisions it does nothing."""
 
-    def __init__(self, optimizers: list[Optimizer], clip: float, hardware: kit.Hardware, reuse: bool = False) -> None:
-        self.optimizers, self.clip, self.reuse = optimizers, clip, reuse
+    def __init__(self, optimizers: list[Optimizer], clip: float, hardware: kit.Hardware) -> None:
+        self.optimizers, self.clip = optimizers, clip
         self.scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
 
     def backward(self, loss: Tensor) -> None:
@@ -425,7 +425,7 @@ class Stepper:
             for group in optimizer.param_groups:
                 group["lr"] = rate * optimizer.defaults["lr"]
             self.scaler.step(optimizer)  # skipped if float16 overflowed
-            optimizer.zero_grad(set_to_none=not self.reuse)  # large gradients cost more to allocate than to zero
+            optimizer.zero_grad()
         self.scaler.update()
 
 

@@ -28,7 +28,6 @@ CHANGES = [
     "The last layer for `[CLS]` alone",
     "The embeddings and six layers frozen",
     "Their results remembered (after the first pass)",
-    "Gradients zeroed, not allocated anew",
 ]
 
 
@@ -56,14 +55,14 @@ def main(data: str, steps: str = "10") -> None:
     wordpiece, hardware = WordPiece(pretrained.vocabulary, True, 32), choose_hardware(Config(device="cpu"), 768)
     batches = DatasetIterator([wordpiece.encode(text) for text in texts], torch.arange(len(texts)) % 2, wordpiece, 32)
     trainers = []
-    for frozen, reuse in (0, False), (6, False), (6, True):
+    for frozen in 0, 6:
         network = BertClassifier(pretrained_bert(pretrained, 0.1), 2)
         network.bert.freeze(frozen)
-        trainers.append((network, Stepper([adamw(network, 1e-5, 0.01)], 1.0, hardware, reuse)))
+        trainers.append((network, Stepper([adamw(network, 1e-5, 0.01)], 1.0, hardware)))
     seconds = defaultdict(list)
     for batch in islice(batches, int(steps)):
-        for level, trainer in enumerate([0, 0, 0, 1, 1, 2]):
-            seconds[level].append(step(level, *trainers[trainer], batch, hardware))
+        for level in range(len(CHANGES)):
+            seconds[level].append(step(level, *trainers[level >= 3], batch, hardware))
     table = Table(["Change", "Seconds a step"])
     for level, change in enumerate(CHANGES):
         table.add({"Change": change, "Seconds a step": f"{median(seconds[level]):.2f}"})
