@@ -454,7 +454,7 @@ def prepare(run: kit.Run, config: Any) -> tuple[TextClassificationDataset, Trans
     dataset = TextClassificationDataset(texts, run.targets, vocabulary)
     vocabulary.learn_weights(dataset.texts, run.members)
     network = TransformerClassifier(config, len(vocabulary.ids), len(run.labels))
-    network.table.sparse &= run.device.type == "cpu"  # a GPU updates all rows sooner than it finds the used ones
+    network.table.sparse &= run.device.type == "cpu"  # to learn which rows were used, we would wait for a GPU
     if config.vectors:
         kit.add_vectors(config, vocabulary, network.table, clean_text)
     return dataset, network

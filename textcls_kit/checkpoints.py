@@ -53,7 +53,8 @@ def write_checkpoint(path: Path, config: RunOptions, stateful: list[Any], device
 
 def restore(checkpoint: dict[str, Any], stateful: list[Any], device: torch.device) -> None:
     for part, state in zip(stateful, checkpoint["states"], strict=True):
-        part.load_state_dict(state)
+        if state:  # the scaler has none unless it ran in float16, which the new device may choose
+            part.load_state_dict(state)
     torch.set_rng_state(checkpoint["random"]["cpu"])
     if device.type in checkpoint["random"].keys() - {"cpu"}:
         torch.get_device_module(device).set_rng_state(checkpoint["random"][device.type])

@@ -89,7 +89,7 @@ class Run:
         """Put the network on its device. `config` has every open setting filled in; `more` is saved with it."""
         self._require_same_as_resumed(self.texts[len(self.data.train) :], tokenizer.ids)  # what other files added
         if self.multi_label:  # each label starts as unlikely as it is rare, which would take many steps to learn
-            retraining.output_layer(network).bias.data = (self.class_sizes / (len(self.texts) + 1)).logit()
+            retraining.output_layer(network).bias.data.copy_((self.class_sizes / (len(self.texts) + 1)).logit())
         if self.earlier:
             retraining.inherit_weights(network, self.earlier.network)
             absent = torch.tensor([not len(rows) for rows in self.members], device=self.device)
