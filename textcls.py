@@ -200,9 +200,9 @@ def lay_end_to_end(texts: Sequence[Array], weight_of_piece: Array, config: Any) 
     text_of_word = np.repeat(np.arange(len(texts)), [len(text) for text in texts])[starts]
     lengths = np.bincount(text_of_word)
     ids, word_of_piece = rows.ravel(), np.repeat(starts.cumsum() - 1, rows.shape[1])
-    keep = weight_of_piece[ids] > 0
-    ids, word_of_piece = ids[keep].astype(np.int64), word_of_piece[keep]
     weights = weight_of_piece[ids]
+    keep = weights > 0
+    ids, weights, word_of_piece = ids[keep].astype(np.int64), weights[keep], word_of_piece[keep]
     if config.tf_idf:
         weights = weigh_in_text(weights, ids, word_of_piece, text_of_word[word_of_piece], lengths).astype(np.float32)
     offsets = np.searchsorted(word_of_piece, np.arange(len(text_of_word)))
@@ -360,8 +360,9 @@ class TransformerClassifier(nn.Module):
             self.head.extend([nn.Linear(width, width), nn.ReLU(), nn.Dropout(config.dropout)])
         self.head.append(nn.Linear(width, classes))
 
-    def forward(self, *inputs: Tensor) -> Tensor:
-        return self.classify(self.embed(Inputs(*inputs)), Inputs(*inputs))
+    def forward(self, *tensors: Tensor) -> Tensor:
+        inputs = Inputs(*tensors)
+        return self.classify(self.embed(inputs), inputs)
 
     def embed(self, inputs: Inputs) -> Tensor:  # -> (N, D): each word is the weighted sum of its pieces
         return self.table(inputs.ids, inputs.offsets, inputs.weights)

@@ -23,6 +23,7 @@ from measure import ROOT, Table, python
 import textcls
 from bert_finetune import PUBLISHED_NAMES
 from textcls_kit.columns import Columns
+from textcls_kit.hardware import choose_device
 from textcls_kit.reading import read_labelled
 
 SYSTEMS = ["ours:float32", "ours:bfloat16", "ours:int8", "hf:float32", "hf:bfloat16", "onnx:float32", "onnx:int8"]
@@ -64,7 +65,9 @@ def onnx_session(network: Any, precision: str, folder: Path) -> Any:
     return onnxruntime.InferenceSession(folder / f"{precision}.onnx")
 
 
-def rival(name: str, precision: str, device: str, model: Any, folder: Path) -> Callable[[list[str]], list[str]]:
+def rival(
+    name: str, precision: str, device: torch.device, model: Any, folder: Path
+) -> Callable[[list[str]], list[str]]:
     tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder)
     network = transformers.AutoModelForSequenceClassification.from_pretrained(folder)
     onnx = name == "onnx"
@@ -90,11 +93,11 @@ def main(args: argparse.Namespace, folder: Path) -> None:
     save_for_transformers(model, folder)
     table, first = Table(["System", "Texts/s", "Accuracy", "Agreement"]), None
     for system in args.systems:
-        name, precision, device = [*system.split(":"), "cuda" if torch.cuda.is_available() else "cpu"][:3]
+        name, precision, device = [*system.split(":"), "auto"][:3]
         if name == "ours":
             predict: Any = textcls.load(args.model, device, precision).predict
         else:
-            predict = rival(name, precision, device, model, folder)
+            predict = rival(name, precision, choose_device(device), model, folder)
         predict(rows.texts[-8:])
         start = time.perf_counter()
         guesses = predict(texts)

@@ -5,9 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from textcls_kit.columns import (
-    NoLabels,
-)
+from textcls_kit.columns import NoLabels
 from textcls_kit.lines import MAX_ROW_CHARACTERS, TOO_LONG, read_lines
 from textcls_kit.messages import Tally, UserError, note
 

@@ -6,12 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from textcls_kit.columns import (
-    Columns,
-    NoLabels,
-    filled_width,
-    trim,
-)
+from textcls_kit.columns import Columns, NoLabels, filled_width, trim
 from textcls_kit.documents import documents, folder_examples, visible
 from textcls_kit.labels import joined, parted, rows_of_each
 from textcls_kit.layout import STDIN, open_layout
@@ -20,7 +15,7 @@ from textcls_kit.messages import Tally, UserError, naming, note
 from textcls_kit.tables import SUFFIXES
 
 MAX_CLASSES = 10_000
-NO_LABEL = "no label"
+NO_LABEL, A_TOTAL = "no label", "a total"  # rows skipped for these reasons are no sign of a misread file
 TOTAL = re.compile(r"\s*([合总小共]\s*计|(grand |sub)?total)[-\d\s.,:：%条行个]*", re.IGNORECASE)  # 合计 120
 
 Example = tuple[int | str, str, str]  # a line number or a file in a folder, the text, and the label
@@ -43,7 +38,7 @@ def read_labelled(path: Path, columns: Columns, *, for_training: bool = True) ->
         path = _only_table(path) or path
         examples = folder_examples(path, skipped) if path.is_dir() else _table_examples(path, columns, skipped)
         rows = _collect(examples, skipped, columns.multi_label)
-        unusable = skipped.counts.total() - skipped.counts[NO_LABEL] - skipped.counts["a total"]
+        unusable = skipped.counts.total() - skipped.counts[NO_LABEL] - skipped.counts[A_TOTAL]
         if unusable > max(3, (len(rows) + skipped.counts.total()) / 5):
             raise UserError(f"too many rows cannot be used: {skipped}. Mend them, or check --text-column.")
         if not rows:
@@ -123,7 +118,7 @@ def _table_examples(path: Path, columns: Columns, skipped: Tally) -> Iterator[Ex
         if trim(cells[label]) == names[label] and trim(cells[text[0]]) == names[text[0]]:
             skipped.add("the header again", number)
         elif cells[label] not in classes and TOTAL.fullmatch("".join(cells)):
-            skipped.add("a total", number)
+            skipped.add(A_TOTAL, number)
         elif filled_width(cells):
             classes.add(cells[label])
             yield number, _text(cells, text, number), cells[label]
@@ -138,8 +133,10 @@ def _only_table(path: Path) -> Path | None:
 
 def _name_classes(labels: list[str], listing: Path, multi_label: bool | None) -> list[str]:
     """Replace class numbers by the names in class.txt: one a line from 0, or each beside its number."""
+    if not listing.is_file():
+        return labels
     numbers = rows_of_each(labels, multi_label)
-    if not listing.is_file() or not all(re.fullmatch(r"\d{1,9}(\.0)?", number) for number in numbers):
+    if not all(re.fullmatch(r"\d{1,9}(\.0)?", number) for number in numbers):
         return labels
     with naming(listing.name):
         lines = [trim(line) for _, line in read_lines(listing) if trim(line)]
