@@ -11,7 +11,7 @@ import pytest
 import safetensors.torch
 import torch
 
-from textcls_kit import run as bookkeeping
+from textcls_kit.training import run as bookkeeping
 
 ROOT = Path(__file__).parent
 SAMPLE = ROOT / "data" / "split_csv"

@@ -20,7 +20,7 @@ import textcls_kit as kit
 from bert_finetune import DatasetIterator, WordPiece
 from conftest import SAMPLE, read_csv, read_json, saved_weights, write_csv
 from textcls import Grid, MultiHeadAttention, Vocabulary, clean_text, warm_up_and_decay
-from textcls_kit.messages import UserError
+from textcls_kit.errors import UserError
 
 TEXTS = [text for text, _ in read_csv(SAMPLE / "test.csv")]
 

@@ -22,9 +22,9 @@ from measure import ROOT, Table, python
 
 import textcls
 from bert_finetune import PUBLISHED_NAMES
-from textcls_kit.columns import Columns
-from textcls_kit.hardware import choose_device
-from textcls_kit.reading import read_labelled
+from textcls_kit.data.columns import Columns
+from textcls_kit.data.reading import read_labelled
+from textcls_kit.model.hardware import choose_device
 
 SYSTEMS = ["ours:float32", "ours:bfloat16", "ours:int8", "hf:float32", "hf:bfloat16", "onnx:float32", "onnx:int8"]
 ONE_TEXT = """

@@ -18,9 +18,9 @@ from measure import Table
 import textcls_kit as kit
 from bert_finetune import BertClassifier, Config, DatasetIterator, WordPiece, pretrained_bert
 from textcls import Stepper, adamw
-from textcls_kit.columns import Columns
-from textcls_kit.hardware import choose_hardware
-from textcls_kit.splits import read_splits
+from textcls_kit.data.columns import Columns
+from textcls_kit.data.splits import read_splits
+from textcls_kit.model.hardware import choose_hardware
 
 CHANGES = [
     "Every layer trained, on padded batches",

@@ -18,8 +18,8 @@ from statistics import mean
 
 from measure import ROOT, Table, python
 
-from textcls_kit.columns import Columns
-from textcls_kit.splits import read_splits
+from textcls_kit.data.columns import Columns
+from textcls_kit.data.splits import read_splits
 
 OURS = {"textcls": "textcls.py", "bert": "bert_finetune.py"}
 PEERS = {"svm": "linear.py", "fasttext": "linear.py", "textbook": "textbook.py", "hf": "hf_bert.py"}

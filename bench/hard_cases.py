@@ -13,10 +13,10 @@ from statistics import mean
 from measure import ROOT, Table, python
 from sklearn.metrics import f1_score
 
-from textcls_kit.columns import Columns
-from textcls_kit.reading import Rows
-from textcls_kit.splits import read_splits
-from textcls_kit.writing import write_table
+from textcls_kit.data.columns import Columns
+from textcls_kit.data.reading import Rows
+from textcls_kit.data.splits import read_splits
+from textcls_kit.data.writing import write_table
 
 sys.path.append(str(ROOT.parent / "shared/peers"))
 

@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 
 import textcls
-from textcls_kit.columns import Columns
-from textcls_kit.reading import read_labelled
+from textcls_kit.data.columns import Columns
+from textcls_kit.data.reading import read_labelled
 
 
 def main(folder: str, file: str) -> None:

@@ -10,9 +10,9 @@ from pathlib import Path
 from measure import ROOT, Table, python
 
 import textcls
-from textcls_kit.columns import Columns
-from textcls_kit.splits import read_splits
-from textcls_kit.writing import write_table
+from textcls_kit.data.columns import Columns
+from textcls_kit.data.splits import read_splits
+from textcls_kit.data.writing import write_table
 
 NEW_ROWS = 100  # of each class
 

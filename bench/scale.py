@@ -13,10 +13,10 @@ from pathlib import Path
 
 from measure import ROOT, Measured, Table, python
 
-from textcls_kit.columns import Columns
-from textcls_kit.reading import Rows
-from textcls_kit.splits import read_splits
-from textcls_kit.writing import write_table
+from textcls_kit.data.columns import Columns
+from textcls_kit.data.reading import Rows
+from textcls_kit.data.splits import read_splits
+from textcls_kit.data.writing import write_table
 
 
 def spliced(rows: Rows, count: int) -> Iterator[tuple[str, str]]:

@@ -14,10 +14,10 @@ from statistics import mean
 from measure import Table
 
 import textcls
-from textcls_kit.calibration import Calibration
-from textcls_kit.columns import Columns
-from textcls_kit.model import Model
-from textcls_kit.reading import read_labelled
+from textcls_kit.api import Model
+from textcls_kit.data.columns import Columns
+from textcls_kit.data.reading import read_labelled
+from textcls_kit.model.calibration import Calibration
 
 
 def falls(model: Model, text: str, rng: random.Random) -> list[float]:

@@ -13,8 +13,8 @@ import rjieba
 from gensim.models import Word2Vec
 
 from textcls import clean_text
-from textcls_kit.columns import Columns
-from textcls_kit.splits import read_splits
+from textcls_kit.data.columns import Columns
+from textcls_kit.data.splits import read_splits
 
 
 def main(small: str, full: str, out: Path) -> None:

@@ -15,10 +15,10 @@ from typing import Any
 from measure import ROOT, Table, python
 
 import textcls
-from textcls_kit.columns import Columns
-from textcls_kit.model import Model
-from textcls_kit.reading import read_labelled
-from textcls_kit.writing import write_table
+from textcls_kit.api import Model
+from textcls_kit.data.columns import Columns
+from textcls_kit.data.reading import read_labelled
+from textcls_kit.data.writing import write_table
 
 
 def main(source: str, file: Path, large: int | None, folder: Path) -> None:

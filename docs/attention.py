@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 
 from bert_finetune import WordPiece, pretrained_bert
-from textcls_kit import hub
+from textcls_kit.pretrained import hub
 
 TEXT = "央行下调存款准备金率"
 

@@ -14,8 +14,8 @@ from sklearn.metrics import accuracy_score, f1_score, precision_recall_fscore_su
 
 import textcls
 from conftest import ROOT, SAMPLE, command, read_csv, read_json, run, write_csv
-from textcls_kit.commands import VERBS
-from textcls_kit.metrics import Scores
+from textcls_kit.analysis.metrics import Scores
+from textcls_kit.cli.commands import VERBS
 
 INPUTS = ROOT / "tests" / "inputs"
 ASCII_LOCALE = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}

@@ -6,7 +6,7 @@ import torch
 
 import textcls
 from conftest import SAMPLE, read_csv, read_json, saved_weights, write_csv
-from textcls_kit.run import Run
+from textcls_kit.training.run import Run
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 TEXTS = [text for text, _ in read_csv(SAMPLE / "test.csv")] + ["", "股", "央行降息，沙发很软。" * 300]

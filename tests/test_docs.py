@@ -10,7 +10,7 @@ import pytest
 
 import textcls_kit as kit
 from conftest import ROOT, SAMPLE, read_csv, write_csv
-from textcls_kit.writing import write_table
+from textcls_kit.data.writing import write_table
 
 MANUAL = ["README.md", *(f"docs/{name}.md" for name in ("data", "training", "using", "export", "extras", "walk"))]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "data/README.md"]

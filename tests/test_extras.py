@@ -15,11 +15,11 @@ import torch.nn.functional as F
 
 import textcls
 from conftest import SAMPLE, read_csv, read_json, run, saved_weights, write_csv
-from textcls_kit import vectors
-from textcls_kit.columns import Columns
-from textcls_kit.convolution import BesideConvolution
-from textcls_kit.messages import UserError
-from textcls_kit.splits import read_splits
+from textcls_kit.data.columns import Columns
+from textcls_kit.data.splits import read_splits
+from textcls_kit.errors import UserError
+from textcls_kit.tuned import vectors
+from textcls_kit.tuned.convolution import BesideConvolution
 
 TRAIN = read_csv(SAMPLE / "train.csv")
 TEXTS, LABELS = map(list, zip(*read_csv(SAMPLE / "test.csv"), strict=True))

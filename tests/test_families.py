@@ -8,8 +8,8 @@ import transformers
 
 import bert_finetune
 from conftest import SAMPLE, read_csv
-from textcls_kit import hub
-from textcls_kit.messages import UserError
+from textcls_kit.errors import UserError
+from textcls_kit.pretrained import hub
 
 TEXTS = [text.replace("“", "").replace("”", "") for text, _ in read_csv(SAMPLE / "test.csv")[:6]]
 RELATIVES = {

@@ -13,7 +13,7 @@ import torch
 
 import textcls
 from conftest import SAMPLE, command, read_csv, read_json, run, saved_weights, write_csv
-from textcls_kit.messages import UserError
+from textcls_kit.errors import UserError
 
 
 def same_weights(first, second):

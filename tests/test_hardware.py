@@ -4,10 +4,9 @@ import pytest
 import torch
 from torch import nn
 
-from textcls_kit.dropout import Dropout
-from textcls_kit.hardware import choose_hardware
-from textcls_kit.int8 import Int8Linear, quantise
-from textcls_kit.options import HardwareOptions
+from textcls_kit.model.hardware import HardwareOptions, choose_hardware
+from textcls_kit.model.int8 import Int8Linear, quantise
+from textcls_kit.tuned.dropout import Dropout
 
 
 @pytest.mark.parametrize(

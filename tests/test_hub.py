@@ -15,9 +15,9 @@ import pytest
 import safetensors.torch
 import torch
 
-from textcls_kit import hub
-from textcls_kit.hub import Pretrained, load_pretrained
-from textcls_kit.messages import UserError
+from textcls_kit.errors import UserError
+from textcls_kit.pretrained import hub
+from textcls_kit.pretrained.hub import Pretrained, load_pretrained
 
 
 def pickled(value: object) -> bytes:

@@ -6,11 +6,11 @@ import torch
 from scipy import stats
 from sklearn.metrics import accuracy_score, f1_score
 
-from textcls_kit.calibration import calibrate
-from textcls_kit.comparison import mcnemar, paired_interval
-from textcls_kit.drift import fisher
-from textcls_kit.labels import joined
-from textcls_kit.metrics import Scores, wilson_interval
+from textcls_kit.analysis.comparison import mcnemar, paired_interval
+from textcls_kit.analysis.drift import fisher
+from textcls_kit.analysis.metrics import Scores, wilson_interval
+from textcls_kit.data.labels import joined
+from textcls_kit.model.calibration import calibrate
 
 
 @pytest.mark.parametrize("temperature", [0.3, 1, 4])

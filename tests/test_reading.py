@@ -12,9 +12,9 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from textcls_kit.columns import Columns
-from textcls_kit.messages import UserError
-from textcls_kit.reading import read_labelled, read_unlabelled
+from textcls_kit.data.columns import Columns
+from textcls_kit.data.reading import read_labelled, read_unlabelled
+from textcls_kit.errors import UserError
 
 INPUTS = Path(__file__).parent / "inputs"
 CLEAN = [tuple(line.split(",")) for line in (INPUTS / "clean.csv").read_text("utf-8").splitlines()[1:]]
@@ -297,7 +297,7 @@ def test_prediction_streams_in_constant_memory(save):
 
 
 def test_importing_changes_nothing_and_leaves_openpyxl_alone():
-    code = "import csv, sys, textcls_kit.splits; print(csv.field_size_limit(), 'openpyxl' in sys.modules)"
+    code = "import csv, sys, textcls_kit.data.splits; print(csv.field_size_limit(), 'openpyxl' in sys.modules)"
     result = subprocess.run([sys.executable, "-c", code], cwd=INPUTS.parents[1], capture_output=True, text=True)
     assert result.stdout == "131072 False\n"
 

@@ -8,7 +8,7 @@ import transformers
 
 import bert_finetune
 from conftest import ROOT, SAMPLE, read_csv, write_csv
-from textcls_kit import hub
+from textcls_kit.pretrained import hub
 
 NAME = "google-bert/bert-base-chinese"
 HEADLINES = ROOT.parent / "shared/data/headlines/test.txt"

@@ -8,7 +8,7 @@ import pytest
 
 import textcls
 from conftest import SAMPLE, read_csv, run, write_csv
-from textcls_kit.messages import UserError
+from textcls_kit.errors import UserError
 
 
 def test_train_report_correct_retrain_compare_export_predict_drift(approach, tmp_path):

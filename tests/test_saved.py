@@ -5,7 +5,7 @@ import pytest
 
 import textcls
 from conftest import ROOT, read_json
-from textcls_kit.storage import FORMAT
+from textcls_kit.model.storage import FORMAT
 
 SAVED = ROOT / "tests/saved"
 

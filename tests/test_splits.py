@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from textcls_kit.columns import Columns
-from textcls_kit.messages import UserError
-from textcls_kit.overview import describe
-from textcls_kit.reading import Rows
-from textcls_kit.splits import Splits, hold_out, read_for_evaluation, read_splits
+from textcls_kit.data.columns import Columns
+from textcls_kit.data.overview import describe
+from textcls_kit.data.reading import Rows
+from textcls_kit.data.splits import Splits, hold_out, read_for_evaluation, read_splits
+from textcls_kit.errors import UserError
 
 INPUTS = Path(__file__).parent / "inputs"
 

@@ -1,17 +1,24 @@
-"""The kit's imports run one way, in the order that its first page gives."""
+"""The kit's imports run one way between its parts, and never to the two scripts."""
 
 import ast
-import re
 
-import textcls_kit
 from conftest import ROOT
 
+KIT = ROOT / "textcls_kit"
+ORDER = ["errors", "console", "settings", "data", "pretrained", "model", "analysis", "api", "training", "tuned", "cli"]
 
-def test_a_module_imports_only_from_those_before_it():
-    order = [name for line in re.findall(r"^    .{10}(.*)", textcls_kit.__doc__, re.M) for name in line.split(", ")]
-    assert sorted([*order, "__init__"]) == sorted(path.stem for path in (ROOT / "textcls_kit").glob("*.py"))
-    for position, name in enumerate(order):
-        for node in ast.walk(ast.parse((ROOT / f"textcls_kit/{name}.py").read_text("utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith(("textcls", "bert_finetune")):
-                used = node.module.split(".")[1:] or [alias.name for alias in node.names]
-                assert set(used) <= set(order[:position]), name
+
+def imports(file):
+    for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+
+
+def test_each_part_imports_only_from_itself_and_the_parts_before_it():
+    for file in set(KIT.rglob("*.py")) - {KIT / "__init__.py"}:
+        part = file.relative_to(KIT).parts[0].removesuffix(".py")
+        for package, *inner in imports(file):
+            assert package not in ("textcls", "bert_finetune"), file
+            assert package != "textcls_kit" or ORDER.index(inner[0]) <= ORDER.index(part), (file, inner)

@@ -13,8 +13,8 @@ import torch
 
 import textcls
 from conftest import SAMPLE, read_csv, write_csv
-from textcls_kit import cache
-from textcls_kit.messages import UserError
+from textcls_kit.errors import UserError
+from textcls_kit.model import cache
 
 ROWS = read_csv(SAMPLE / "test.csv")
 TEXTS, LABELS = map(list, zip(*ROWS, strict=True))

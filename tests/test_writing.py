@@ -9,10 +9,10 @@ from types import SimpleNamespace
 import openpyxl
 import pytest
 
-from textcls_kit.columns import Columns
-from textcls_kit.messages import UserError
-from textcls_kit.reading import read_unlabelled
-from textcls_kit.writing import write_table
+from textcls_kit.data.columns import Columns
+from textcls_kit.data.reading import read_unlabelled
+from textcls_kit.data.writing import write_table
+from textcls_kit.errors import UserError
 
 SUFFIXES = [".csv", ".tsv", ".txt", ".jsonl", ".json", ".xlsx"]
 HEADER = ["text", "label", "probability"]

@@ -1,0 +1,77 @@
+"""The command line that both scripts share: its verbs, their flags, and how a failure reaches the user."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import torch
+
+from textcls_kit.cli import splitting, verbs
+from textcls_kit.console import note
+from textcls_kit.errors import UserError
+from textcls_kit.settings import Settings, add_flags
+from textcls_kit.training.options import RunOptions
+
+VERBS: dict[str, Callable[[Any], object]] = {
+    "predict": verbs.predict,
+    "evaluate": verbs.evaluate,
+    "explain": verbs.explain,
+    "compare": verbs.compare,
+    "drift": verbs.drift,
+    "export": verbs.export,
+    "split": splitting.split,
+}
+OUT_OF_MEMORY = (
+    "out of memory. Lower --batch-size (and raise --accumulate to keep the same training), lower --max-len, "
+    "or leave a full GPU with --device cpu."
+)
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message} (see {self.prog} --help)")
+
+
+def main(config: type[RunOptions], train: Callable[[Any], object]) -> None:
+    """Run the verb on the command line. Without one, train the calling script's approach."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    try:
+        _dispatch(sys.argv[1:], config, train)
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        note("\ninterrupted")
+        sys.exit(130)
+    except (UserError, OSError) as error:
+        _fail(str(error))
+    except (MemoryError, RuntimeError) as error:
+        named = isinstance(error, MemoryError | torch.OutOfMemoryError)
+        if not (named or "allocate memory" in str(error) or "out of memory" in str(error)):
+            raise
+        _fail(OUT_OF_MEMORY)
+
+
+def _dispatch(arguments: Sequence[str], config: type[RunOptions], train: Callable[[Any], object]) -> None:
+    program = os.path.basename(sys.argv[0])
+    verb = arguments[0] if arguments and arguments[0] in {"train", *VERBS} else None
+    settings: type[Settings]
+    if verb in VERBS:
+        action, settings = VERBS[verb], VERBS[verb].__annotations__["options"]
+        parser = Parser(f"{program} {verb}", description=action.__doc__)
+    else:
+        action, settings = train, config
+        epilog = f"Other verbs, each with its own --help: {', '.join(VERBS)}."
+        parser = Parser(program, description=config.__doc__, epilog=epilog)
+    add_flags(parser, settings)
+    action(settings(**vars(parser.parse_intermixed_args(arguments[bool(verb) :]))))
+
+
+def _fail(message: str) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(2)

@@ -1,0 +1,197 @@
+"""The verbs that use a model. Each takes a dataclass, which is also its command line."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from textcls_kit.analysis.report import check_report, write_report
+from textcls_kit.api import Model, load
+from textcls_kit.console import note, progress
+from textcls_kit.data.labels import parted, rows_of_each
+from textcls_kit.data.lengths import chunks
+from textcls_kit.data.options import ColumnOptions
+from textcls_kit.data.reading import Rows, read_unlabelled
+from textcls_kit.data.splits import read_for_evaluation
+from textcls_kit.data.writing import Cell, write_table
+from textcls_kit.errors import require
+from textcls_kit.model.hardware import HardwareOptions
+from textcls_kit.settings import Count, Probability, Settings
+
+Record = tuple[str, list[str]]  # the text to classify, and the cells to pass through
+
+
+@dataclass(kw_only=True)
+class ModelOptions(HardwareOptions):
+    POSITIONAL = ("model", "text", "model_b")
+
+    model: str  # a run folder, the model file in it, or an exported .onnx file
+
+    def load(self, path: str | None = None) -> Model:
+        return load(path or self.model, self.device, self.precision)
+
+
+@dataclass(kw_only=True)
+class PredictOptions(ColumnOptions, ModelOptions):
+    text: list[str] = field(default_factory=list)  # texts to label
+    input: str | None = None  # a file or folder to label instead; - is standard input
+    output: str | None = None  # a .csv, .tsv, .jsonl, .json or .xlsx file (default: standard output)
+    top_k: Count = 1  # how many labels to give for each text
+    min_confidence: Probability = 0.0  # leave a row unlabelled if its label is less probable than this
+
+
+def predict(options: PredictOptions) -> None:
+    """Label texts: one row for each, in order, with its other columns, its label and that label's probability."""
+    require(bool(options.text) != bool(options.input), "give either texts to label or --input FILE (- for a pipe)")
+    records: Iterable[Record]
+    if options.input:
+        header, records = read_unlabelled(options.input, options.columns)
+        _spare_input(options.input, options.output)
+    else:
+        header, records = ["text"], [(text, [text]) for text in map(_typed, options.text)]
+    output = Path(options.output) if options.output else None
+    if output and output.suffix.lower() in (".jsonl", ".json"):  # programs rely on the key "text"
+        joins = options.text_column not in (None, ["text"])
+        kept = [column for column, name in enumerate(header) if name != "text" or joins]
+        records = ((text, [text, *(cells[column] for column in kept)]) for text, cells in records)
+        header = ["text", *(header[column] for column in kept)]
+    model = options.load()
+    top_k = min(options.top_k, len(model.labels))
+    added = [name + (f"_{k}" if k > 1 else "") for k in range(1, top_k + 1) for name in ("label", "probability")]
+    header = [f"original_{name}" if name.lower() in added else name for name in header]
+    with progress(records, unit=" texts", delay=3, disable=None if output else True) as counted:
+        write_table(output, header + added, _labelled(model, counted, top_k, options.min_confidence))
+
+
+def _labelled(model: Model, records: Iterable[Record], top_k: int, least: float) -> Iterator[list[Cell]]:
+    for chunk in chunks(records, lambda record: sum(map(len, record[1]))):
+        answers = _answers(model, [text for text, _ in chunk if text.strip()], top_k, least)
+        for text, cells in chunk:
+            row = [*cells, *(next(answers) if text.strip() else ())]
+            yield row + [None] * (len(cells) + 2 * top_k - len(row))
+
+
+def _answers(model: Model, texts: list[str], top_k: int, least: float) -> Iterator[list[Cell]]:
+    """For each text, the model's answer and then the likeliest labels that are not part of it."""
+    probabilities = model.predict_proba(texts)
+    cells, confidence = model.decide(probabilities)
+    for index, (cell, probability) in enumerate(zip(cells, confidence.tolist(), strict=True)):
+        answer: list[Cell] = [cell if probability >= least else None, round(probability, 4)]
+        if top_k > 1:
+            given, row = parted(cell, model.multi_label), probabilities[index]
+            ranked = np.argsort(-row, kind="stable")[: len(given) + top_k].tolist()
+            for column in [column for column in ranked if model.labels[column] not in given][: top_k - 1]:
+                answer += [model.labels[column], round(float(row[column]), 4)]
+        yield answer
+
+
+@dataclass(kw_only=True)
+class ScoreOptions(ColumnOptions, ModelOptions):
+    data: str  # a labelled file, a folder per class, or a split folder (its test rows, else its validation rows)
+    json: bool = False  # print the result as JSON
+
+    def read(self, *models: Model) -> Rows:
+        rows = read_for_evaluation(self.data, replace(self.columns, multi_label=models[0].multi_label))
+        labels = rows_of_each(rows.labels, models[0].multi_label).keys()
+        for model in models:
+            if unknown := sorted(labels - set(model.labels)):
+                note(f"labels that {model.file} never saw, whose rows count as wrong: {', '.join(unknown[:20])}")
+        return rows
+
+
+@dataclass(kw_only=True)
+class EvaluateOptions(ScoreOptions):
+    report: str | None = None  # write an .html page on the model and its mistakes
+    errors: str | None = None  # save the mistakes for relabelling, as .csv, .tsv, .jsonl, .json or .xlsx
+
+
+def evaluate(options: EvaluateOptions) -> None:
+    """Score a model on labelled rows."""
+    _spare_input(options.data, options.errors)
+    if options.report:
+        check_report(options.report)
+    model = options.load()
+    rows = options.read(model)
+    evaluation = model.evaluate(rows.texts, rows.labels)
+    if options.report:
+        write_report(evaluation, options.report)
+        note(f"wrote {options.report}")
+    if options.errors:
+        evaluation.write_errors(options.errors)
+        note(f"wrote {(~evaluation.right).sum():,} mistakes to {options.errors}: correct its column 'label'")
+    _show(evaluation, options.json)
+
+
+@dataclass(kw_only=True)
+class CompareOptions(ScoreOptions):
+    model_b: str  # the model to set against the first, which is called A
+
+
+def compare(options: CompareOptions) -> None:
+    """Test whether one model is better than another, on the same labelled rows."""
+    model_a, model_b = options.load(), options.load(options.model_b)
+    rows = options.read(model_a, model_b)
+    _show(model_a.compare(model_b, rows.texts, rows.labels), options.json)
+
+
+@dataclass(kw_only=True)
+class ExplainOptions(ModelOptions):
+    text: str  # the text to explain
+    label: str | None = None  # the label to explain (default: the most probable)
+    top_k: Count = 15  # how many words to show
+
+
+def explain(options: ExplainOptions) -> None:
+    """Show which words drove a prediction. A word's weight is how far the label's log-odds fall without it."""
+    label = options.label and _typed(options.label)
+    print(options.load().explain(_typed(options.text), label).table(options.top_k))
+
+
+@dataclass(kw_only=True)
+class DriftOptions(ColumnOptions, ModelOptions):
+    input: str  # a file or folder of new texts; - is standard input
+    json: bool = False  # print the result as JSON
+
+
+def drift(options: DriftOptions) -> None:
+    """Check whether new texts are like those that the model was validated on. Exits with status 1 if not."""
+    records = read_unlabelled(options.input, options.columns)[1]
+    with progress(records, unit=" texts", delay=3) as counted:
+        result = options.load().drift(text for text, _ in counted)
+    _show(result, options.json)
+    if result.drifted:
+        sys.exit(1)
+
+
+@dataclass(kw_only=True)
+class ExportOptions(Settings):
+    POSITIONAL = ("model",)
+
+    model: str  # a run folder, or the model file in it
+    output: str  # the .onnx file to write
+
+
+def export(options: ExportOptions) -> None:
+    """Write a model as one ONNX file, and check it against the original."""
+    gap = load(options.model, "cpu", "float32").export(options.output)
+    print(f"{options.output}: on ONNX Runtime, its probabilities were within {gap:.1g} of the model's")
+
+
+def _typed(argument: str) -> str:
+    """A command-line argument as UTF-8, whatever the locale."""
+    return argument.encode(errors="surrogateescape").decode(errors="replace")
+
+
+def _spare_input(source: str, output: str | None) -> None:
+    if output and os.path.exists(output) and os.path.exists(source):
+        inside = Path(output).resolve().is_relative_to(Path(source).resolve()) or os.path.samefile(source, output)
+        require(not inside, f"{output} is part of the input, and would be replaced: give it another name")
+
+
+def _show(result: Any, as_json: bool) -> None:
+    print(json.dumps(result.summary(), ensure_ascii=False) if as_json else result)

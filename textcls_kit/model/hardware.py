@@ -1,0 +1,84 @@
+"""Which device to compute on, and in which precision."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from textcls_kit.errors import require
+from textcls_kit.settings import Settings
+
+Batch = tuple[tuple[Tensor, ...], Tensor]  # the network's inputs, and the targets
+
+WIDE = 256  # on a CPU, narrower layers spend more on casting to bfloat16 than they gain from it
+
+
+@dataclass(kw_only=True)
+class HardwareOptions(Settings):
+    device: str = "auto"  # cpu, cuda, cuda:N or mps; auto takes CUDA when present, else the CPU
+    precision: Literal["auto", "float32", "bfloat16", "float16", "int8"] = "auto"  # int8 is for prediction on a CPU
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    dtype: torch.dtype
+
+    def autocast(self) -> torch.autocast:
+        """Inside this context, matrix products run in `dtype`."""
+        mixed = self.dtype != torch.float32
+        return torch.autocast(self.device.type, self.dtype if mixed else None, enabled=mixed)
+
+    def place(self, inputs: Iterable[Tensor]) -> tuple[Tensor, ...]:
+        """Move inputs to the device. A mask stays: it decides shapes, and to ask a GPU for one is to wait for it."""
+        return tuple(x if x.dtype == torch.bool else send(x, self.device) for x in inputs)
+
+    def place_batch(self, batch: Batch) -> Batch:
+        return self.place(batch[0]), send(batch[1], self.device)
+
+    def __str__(self) -> str:
+        return f"{self.device} in {str(self.dtype).removeprefix('torch.')}"
+
+
+def send(x: Tensor, device: torch.device | None) -> Tensor:
+    """Copy to a GPU without waiting for it to finish its earlier work. Only CUDA makes that safe."""
+    return x.to(device, non_blocking=device is not None and device.type == "cuda")
+
+
+def fused_attention_pays(queries: Tensor) -> bool:
+    """On a CPU in bfloat16, torch's one call is slower on short rows than the same steps written out."""
+    return not (queries.is_cpu and queries.dtype == torch.bfloat16 and queries.shape[2] <= 256)
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    require(bool(re.fullmatch(r"cpu|mps|cuda(:[1-9]?\d)?", name)), f"--device must be cpu, cuda or mps, not {name!r}")
+    kind, _, index = name.partition(":")
+    present = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": torch.backends.mps.is_available()}[kind]
+    require(int(index or 0) < present, f"--device {name}: torch sees no such device here. Try --device cpu.")
+    return torch.device(name)
+
+
+def choose_hardware(options: HardwareOptions, width: int) -> Hardware:
+    """Unless a precision was asked for, take the fastest for layers of this width."""
+    device = choose_device(options.device)
+    if options.precision == "int8":
+        require(options.device in ("auto", "cpu"), "--precision int8 needs --device cpu")
+        return Hardware(torch.device("cpu"), torch.float32)  # for all but the linear layers
+    if options.precision != "auto":
+        return Hardware(device, getattr(torch, options.precision))
+    if device.type == "cuda":
+        return Hardware(device, torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16)
+    fast = device.type == "cpu" and width >= WIDE and cpu_has("avx512_bf16", "amx_bf16")  # emulated, it is slower
+    return Hardware(device, torch.bfloat16 if fast else torch.float32)
+
+
+def cpu_has(*features: str) -> bool:
+    """Whether the CPU has one of these recent instruction sets, and the user has not barred them."""
+    barred = re.fullmatch(r"SSE41|AVX|AVX2.*|AVX512_CORE(_VNNI)?", os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper())
+    return not barred and any(map(torch.cpu.get_capabilities().get, features))

@@ -1,0 +1,1 @@
+"""A published model's files, and the families of BERT that we can read."""

@@ -1,0 +1,95 @@
+"""Settings as dataclasses: each field is a checked value, a command-line flag and, by its comment, a line of --help."""
+
+import argparse
+import inspect
+import math
+import os
+import re
+from dataclasses import MISSING, dataclass, fields
+from types import NoneType, UnionType
+from typing import Annotated, Any, ClassVar, Literal, Self, Union, get_args, get_origin, get_type_hints
+
+from textcls_kit.errors import require
+
+Whole = Annotated[int, "a whole number, 0 or more", lambda x: 0 <= x < 2**63]
+Count = Annotated[int, "a whole number, 1 or more", lambda x: 1 <= x < 2**63]
+Share = Annotated[float, "at least 0 and below 1", lambda x: 0 <= x < 1]
+Probability = Annotated[float, "from 0 to 1", lambda x: 0 <= x <= 1]
+Amount = Annotated[float, "a number, 0 or more", lambda x: 0 <= x < math.inf]
+Rate = Annotated[float, "a number above 0", lambda x: 0 < x < math.inf]
+Merit = Literal["macro-f1", "accuracy", "loss"]
+
+
+@dataclass(kw_only=True)
+class Settings:
+    """Checks its values, and remembers in `given` which ones the user chose."""
+
+    POSITIONAL: ClassVar[tuple[str, ...]] = ()  # fields that the command line takes without a flag
+    given: ClassVar[set[str]]
+
+    def __new__(cls, **values: Any) -> Self:
+        settings = super().__new__(cls)
+        vars(settings)["given"] = set(values)
+        return settings
+
+    def __post_init__(self) -> None:
+        for name, hint in _hints(type(self)).items():
+            setattr(self, name, _checked(name, getattr(self, name), hint))
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def add_flags(parser: argparse.ArgumentParser, settings: type[Settings]) -> None:
+    """Give the parser a flag per field. A flag that is not typed is absent from the parsed arguments."""
+    source = "".join(inspect.getsource(base) for base in reversed(settings.__mro__[:-1]))
+    comments = dict(re.findall(r"^    (\w+): .*?  # (.*)$", source, re.MULTILINE))
+    defaults = {field.name: field.default for field in fields(settings)}
+    for name, hint in _hints(settings).items():
+        kind, default, text = _without_none(hint), defaults[name], comments[name].replace("%", "%%")
+        how: dict[str, Any]
+        if kind is bool:
+            how = {"action": "store_true" if default is False else argparse.BooleanOptionalAction}
+        elif get_origin(kind) is Literal:
+            how = {"choices": get_args(kind)}
+        elif get_origin(kind) is list:
+            names = get_args(kind)[0] is str
+            how = {"nargs": "+", "action": "extend", "metavar": "NAME" if names else "N", "type": str if names else int}
+        elif get_origin(kind) is Annotated:
+            how = {"type": get_args(kind)[0], "metavar": "N" if get_args(kind)[0] is int else "X"}
+        else:
+            how = {}
+        if default not in (None, MISSING) and kind is not bool:
+            text += f" (default: {default})"
+        if name in settings.POSITIONAL:
+            parser.add_argument(name, nargs="*" if get_origin(kind) is list else None, metavar=name.upper(), help=text)
+        else:
+            parser.add_argument(flag(name), default=argparse.SUPPRESS, required=default is MISSING, help=text, **how)
+
+
+def _hints(settings: type[Settings]) -> dict[str, Any]:
+    hints = get_type_hints(settings, include_extras=True)
+    return {field.name: hints[field.name] for field in fields(settings)}
+
+
+def _without_none(hint: Any) -> Any:
+    return get_args(hint)[0] if get_origin(hint) in (Union, UnionType) else hint
+
+
+def _checked(name: str, value: Any, hint: Any) -> Any:
+    """Return the value as plain data, which a model file can hold, or refuse it."""
+    if value is None and NoneType in get_args(hint):
+        return None
+    kind = _without_none(hint)
+    if get_origin(kind) is Annotated:
+        number, wanted, allowed = get_args(kind)
+        fits = hasattr(value, "__index__" if number is int else "__float__") and allowed(value)
+        require(fits, f"{flag(name)} must be {wanted}, not {value!r}")
+        return number(value)
+    if get_origin(kind) is Literal:
+        require(value in get_args(kind), f"{flag(name)} must be one of {', '.join(get_args(kind))}, not {value!r}")
+    if get_origin(kind) is list:
+        items = value if isinstance(value, list | tuple) else [value]
+        return [_checked(name, item, get_args(kind)[0]) for item in items]
+    return kind(os.fspath(value) if isinstance(value, os.PathLike) else value) if kind in (str, bool) else value

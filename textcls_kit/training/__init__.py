@@ -1,0 +1,1 @@
+"""What surrounds a training loop: its data, folder, log, checkpoints and final report."""
