@@ -1,25 +1,26 @@
-"""Chinese text classification by fine-tuning BERT (Devlin et al., 2018), written out by hand.
+"""Chapter two: Chinese text classification by fine-tuning BERT (Devlin et al., 2018), written out by hand.
 
-    text -> WordPiece ids -> batches -> BERT, with pretrained weights -> the [CLS] vector -> a score for each class
+    text -> WordPiece tokens -> batches -> BERT with pretrained weights -> the [CLS] vector -> a score for each class
 
-This is chapter two. Attention, the schedule and the mixed-precision step come from textcls.py: read that first.
-What is new is that the encoder has already learnt Chinese, by guessing hidden characters in a great deal of unlabelled
-text. So a few short epochs teach it the task. The order is: 1. tokens, 2. batches, 3. the model, 4. its pretrained
-weights, 5. training.
+    python bert_finetune.py --data FOLDER_OR_FILE --preset classic    # the textbook's settings
+    python bert_finetune.py --data FOLDER_OR_FILE                     # faster, and more accurate
 
-    python bert_finetune.py --data FOLDER_OR_FILE
+Read textcls.py first: padding, attention, the optimiser step and `BestModel` come from there. What is new is that the
+encoder has already learnt Chinese, by guessing hidden characters in a great deal of unlabelled text (pretraining). So
+a few short epochs are enough to teach it the task (fine-tuning).
 
-Shapes: B texts in a batch, T tokens in the longest, N real tokens in all, D the model's width, C classes.
+Shapes: B texts in a batch, T tokens in the longest of them, D the model's width, C classes.
 """
 
-import math
+import os
 import re
 import string
 import unicodedata
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass
 from functools import cache
-from typing import Any, Literal, NamedTuple, cast
+from pathlib import Path
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -27,38 +28,21 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 import textcls_kit as kit
-from textcls import Grid, MultiHeadAttention, Stepper, adamw, warm_up_and_decay
-from textcls_kit import Amount, Batch, Count, Rate, Share, Whole
+from textcls import (
+    BestModel,
+    MultiHeadAttention,
+    adamw,
+    clean_text,
+    evaluate,
+    lr_schedule,
+    pad,
+    to_device,
+    update_weights,
+)
+from textcls_kit import Count, Rate, Share, Whole, tuned
 from textcls_kit import load as load
 
-
-@dataclass(kw_only=True)
-class Config(kit.RunOptions):
-    """Fine-tune BERT to classify Chinese text."""
-
-    pretrained: str = "google-bert/bert-base-chinese"  # a name on the Hugging Face hub, or a local folder
-    max_len: Count | None = None  # tokens a text, up to 512 (default: enough for 95% of the texts, up to 128)
-    freeze: Whole | None = None  # low layers to leave as they are, with the embeddings; 0 trains all (default: half)
-    dropout: Share = 0.1  # share of activations zeroed in training
-    epochs: Count | None = None  # passes over the training rows (default: 2, or more for small data)
-    batch_size: Count = 32  # rows a batch
-    accumulate: Count = 1  # batches an optimiser step
-    lr: Rate | None = None  # peak learning rate (default: 1.5e-4, or 3e-5 with --init, lest the model forget)
-    warmup: Share = 0.1  # share of the steps over which the rate rises; then it falls linearly
-    weight_decay: Amount = 0.01  # on matrices, not on biases or LayerNorm
-    clip: Rate = 1.0  # largest gradient norm
-    eval_every: Count | None = None  # steps between validations (default: an epoch or more, but at most 500)
-    patience: Count | None = None  # stop after this many steps without a better model (default: 4 validations)
-
-    # What --preset classic changes: the textbook recipe.
-    CLASSIC = {"max_len": 32, "batch_size": 128, "lr": 5e-5, "weight_decay": 0.01, "freeze": 0, "epochs": 3}
-    CLASSIC |= {"warmup": 0.05, "eval_every": 100, "keep_best": "loss", "patience": 1000}
-    # For the kit: how far --init shields a class that has no new rows, and what to advise before a long run.
-    SHELTER = 4.0
-    TO_SHORTEN = "fewer --epochs, a lower --max-len, a higher --freeze, a GPU, or the small model of textcls.py"
-
-
-# 1. Tokens
+# 1. WordPiece
 
 HAN = re.compile(
     "[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0002a6df\U0002a700-\U0002ceaf\U0002f800-\U0002fa1f]"
@@ -83,10 +67,8 @@ def spell(char: str, lower: bool) -> str:
 class WordPiece:
     """Splits each word into the longest pieces in the vocabulary: 买iphone15 -> [CLS] 买 iphone ##15 [SEP].
 
-    [CLS] is a blank in which the model will sum up the text, and [SEP] marks the end.
+    [CLS] ("classification") is a token in which the model will sum up the text. [SEP] ("separator") marks the end.
     """
-
-    batch_tokens = 1024  # for the kit: how much to predict on at once
 
     def __init__(self, tokens: list[str], lower: bool, max_len: int) -> None:
         self.tokens, self.lower, self.max_len = tokens, lower, max_len
@@ -112,285 +94,337 @@ class WordPiece:
         words = "".join([spell(char, self.lower) for char in kit.shorten(text, 8 * self.max_len)]).split()
         return [i for word in words for i in (self.pieces(word) if len(word) <= 100 else [self.unk])]
 
-    def frame(self, ids: Sequence[int]) -> np.ndarray:
+    def frame(self, ids: list[int]) -> np.ndarray:
         return np.array([self.cls, *kit.head_and_tail(ids, self.max_len - 2), self.sep], np.int32)
 
     def encode(self, text: str) -> np.ndarray:
         return self.frame(self.split(text))
 
-    def collate(self, texts: Sequence[np.ndarray]) -> "Inputs":
+    def collate(self, texts: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
         return pad(texts)
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> dict[str, Any]:  # what the model file keeps
         return {"tokens": "\n".join(self.tokens), "lower": self.lower}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any], max_len: int) -> Self:
+        return cls(state["tokens"].split("\n"), state["lower"], max_len)
 
 
 def wants_lower_case(pretrained: kit.Pretrained) -> bool:
     """bert-base-chinese claims to be cased but has no capitals, so every capitalised word would be [UNK]."""
-    return bool(pretrained.tokenizer.get("do_lower_case")) or "A" not in pretrained.vocabulary
+    return bool(pretrained.tokenizer.get("do_lower_case", True)) or "A" not in pretrained.vocabulary
 
 
 # 2. Batches
 
 
-class Inputs(NamedTuple):
-    """What the network reads. The examples are for the two texts 涨 and 降息."""
-
-    ids: Tensor  # (B, T)                                [[CLS 涨 SEP 0] [CLS 降 息 SEP]]
-    lengths: Tensor  # (B,) tokens in each text          [3 4]
-    mask: Tensor  # (B, T) true at real tokens           [[1 1 1 0] [1 1 1 1]]
-
-
-def pad(texts: Sequence[np.ndarray]) -> Inputs:
-    """Pad to the longest text of this batch, and no further."""
-    lengths = torch.tensor([len(text) for text in texts])
-    mask = torch.arange(int(lengths.max())) < lengths[:, None]
-    ids = torch.zeros(mask.shape, dtype=torch.long)
-    ids[mask] = torch.from_numpy(np.concatenate(texts)).long()
-    return Inputs(ids, lengths, mask)
-
-
 class DatasetIterator:
-    """Yields `(ids, lengths, mask), labels`. Each pass gives every row exactly once, in a new order."""
+    """Yields the batches of one epoch, as `ids, mask, labels`. Each epoch gives every row once, in a new order.
 
-    def __init__(
-        self, texts: Sequence[np.ndarray], labels: Tensor, tokenizer: WordPiece, batch_size: int, seed: int = 0
-    ) -> None:
-        self.texts, self.labels, self.tokenizer = texts, labels, tokenizer
-        self.batch_size, self.seed, self.epoch = batch_size, seed, 0
+    The rows seldom divide evenly into batches. Those left over are the residue, and they make one smaller batch:
+    200 rows at a batch size of 128 give one full batch, and a residue of 72.
+    """
+
+    def __init__(self, texts: Sequence[np.ndarray], labels: Tensor, batch_size: int, seed: int = 0) -> None:
+        self.texts, self.labels, self.batch_size = texts, labels, batch_size
+        self.full_batches, self.residue = divmod(len(texts), batch_size)
+        self.rng = np.random.default_rng(seed)
 
     def __len__(self) -> int:
-        full, residue = divmod(len(self.texts), self.batch_size)
-        return full + (residue > 0)  # the rows left over make one smaller batch
+        return self.full_batches + (1 if self.residue else 0)
 
-    def __iter__(self) -> Iterator[Batch]:
-        return map(self.batch, self.shuffle())
-
-    def shuffle(self) -> list[np.ndarray]:
-        order = np.random.default_rng([self.seed, self.epoch]).permutation(len(self.texts))
-        self.epoch += 1
-        return [order[start : start + self.batch_size] for start in range(0, len(order), self.batch_size)]
-
-    def batch(self, rows: np.ndarray) -> Batch:
-        return self.tokenizer.collate([self.texts[row] for row in rows]), self.labels[rows]
-
-
-def slices(batches: list[Batch], tokens: int) -> Iterator[Batch]:
-    """Cut batches into parts of at most `tokens`. Their gradients add up to the same step, in bounded memory."""
-    for (ids, lengths, mask), labels in batches:
-        sizes = lengths.tolist()
-        for rows in kit.group_by_length(sizes, tokens):
-            longest = sizes[rows[0]]  # a group comes longest first
-            yield (ids[rows, :longest], lengths[rows], mask[rows, :longest]), labels[rows]
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        order = self.rng.permutation(len(self.texts)).tolist()
+        pool = 8 * self.batch_size  # padding costs as much as real tokens, so sort each 8 batches' rows by length
+        for start in range(0, len(order), pool):
+            order[start : start + pool] = sorted(order[start : start + pool], key=lambda row: len(self.texts[row]))
+        for index in self.rng.permutation(len(self)):
+            rows = order[index * self.batch_size : (index + 1) * self.batch_size]  # the last index gives the residue
+            ids, mask = pad([self.texts[row] for row in rows])
+            yield ids, mask, self.labels[rows]
 
 
 # 3. The model
 
 
 @dataclass
-class Shape:
-    """The size of a BERT, under the names that its config.json uses."""
+class BertConfig:
+    """The size of a BERT, under the names that its config.json uses. The defaults are those of bert-base-chinese."""
 
-    vocab_size: int
-    hidden_size: int
-    num_hidden_layers: int
-    num_attention_heads: int
-    intermediate_size: int
-    max_position_embeddings: int
-    type_vocab_size: int = 2
+    vocab_size: int = 21128
+    hidden_size: int = 768  # D
+    num_hidden_layers: int = 12
+    num_attention_heads: int = 12
+    intermediate_size: int = 3072  # the width inside the feed-forward network
+    max_position_embeddings: int = 512  # the longest text, in tokens
+    type_vocab_size: int = 2  # BERT was pretrained on pairs of sentences, A and B
     layer_norm_eps: float = 1e-12
-    hidden_act: Literal["gelu", "relu"] = "gelu"
+    hidden_act: Literal["gelu", "relu"] = "gelu"  # GELU is a smooth ReLU
 
 
 class Embeddings(nn.Module):
-    """A token's vector is a sum of three learnt ones: what it is, where it stands, and which sentence it is in."""
+    """A token's vector is the sum of three learnt ones: for the token, for its position, and for its sentence."""
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, config: BertConfig) -> None:
         super().__init__()
-        self.word = nn.Embedding(shape.vocab_size, shape.hidden_size)
-        self.position = nn.Embedding(shape.max_position_embeddings, shape.hidden_size)
-        self.sentence = nn.Embedding(shape.type_vocab_size, shape.hidden_size)
-        self.norm = nn.LayerNorm(shape.hidden_size, shape.layer_norm_eps)
+        self.word, self.position, self.sentence = (
+            nn.Embedding.from_pretrained(torch.zeros(rows, config.hidden_size), freeze=False)  # section 4 fills them
+            for rows in (config.vocab_size, config.max_position_embeddings, config.type_vocab_size)
+        )
+        self.norm = nn.LayerNorm(config.hidden_size, config.layer_norm_eps)
 
-    def forward(self, ids: Tensor, positions: Tensor) -> Tensor:  # (N,), (N,) -> (N, D)
+    def forward(self, ids: Tensor) -> Tensor:  # (B, T) -> (B, T, D)
+        positions = torch.arange(ids.shape[1], device=ids.device)
         return self.norm(self.word(ids) + self.position(positions) + self.sentence.weight[0])  # always sentence A
 
 
 class BertLayer(nn.Module):
-    """Attention, then a feed-forward network. Each is added to its input and then normalised (post-norm)."""
+    """Chapter one's post-norm encoder layer, with GELU: attention, add, norm; feed-forward, add, norm."""
 
-    def __init__(self, shape: Shape, dropout: float) -> None:
+    def __init__(self, config: BertConfig, dropout: nn.Module) -> None:
         super().__init__()
-        self.attention = MultiHeadAttention(shape.hidden_size, shape.num_attention_heads)
-        self.attention_norm = nn.LayerNorm(shape.hidden_size, shape.layer_norm_eps)
-        self.expand = nn.Linear(shape.hidden_size, shape.intermediate_size)
-        self.activation = getattr(F, shape.hidden_act)
-        self.contract = nn.Linear(shape.intermediate_size, shape.hidden_size)
-        self.output_norm = nn.LayerNorm(shape.hidden_size, shape.layer_norm_eps)
-        self.dropout = kit.Dropout(dropout)
+        self.attention = MultiHeadAttention(config.hidden_size, config.num_attention_heads)
+        self.attention_norm = nn.LayerNorm(config.hidden_size, config.layer_norm_eps)
+        self.expand = nn.Linear(config.hidden_size, config.intermediate_size)
+        self.contract = nn.Linear(config.intermediate_size, config.hidden_size)
+        self.output_norm = nn.LayerNorm(config.hidden_size, config.layer_norm_eps)
+        self.activation, self.dropout = getattr(F, config.hidden_act), dropout
 
-    def forward(self, x: Tensor, grid: Grid, wanted: Tensor | slice = slice(None)) -> Tensor:
-        """(N, D) -> (N, D), or a row for each of the `wanted` tokens alone."""
-        x = self.attention_norm(x[wanted] + self.dropout(self.attention(x, grid, wanted)))
+    def forward(self, x: Tensor, mask: Tensor, keep: int | None = None) -> Tensor:
+        """(B, T, D) -> (B, T, D). With `keep`, only the first `keep` tokens are computed; they still look at all T."""
+        x, context = x[:, :keep], x
+        x = self.attention_norm(x + self.dropout(self.attention(x, context, mask)))
         return self.output_norm(x + self.dropout(self.contract(self.activation(self.expand(x)))))
 
 
 class Bert(nn.Module):
-    """Gives each text's [CLS] vector. Through attention, that first token gathers what the whole text says."""
+    """Gives each token a vector that depends on its whole text."""
 
-    def __init__(self, shape: Shape, dropout: float = 0.0) -> None:
+    def __init__(self, config: BertConfig, dropout: nn.Module | None = None) -> None:
         super().__init__()
-        self.shape, self.embeddings = shape, Embeddings(shape)
-        self.layers = nn.ModuleList(BertLayer(shape, dropout) for _ in range(shape.num_hidden_layers))
-        self.frozen = 0
+        self.config, self.embeddings, self.frozen = config, Embeddings(config), 0
+        dropout = dropout or nn.Dropout(0.1)
+        self.layers = nn.ModuleList(BertLayer(config, dropout) for _ in range(config.num_hidden_layers))
 
     def freeze(self, layers: int) -> None:
         """Low layers know spelling and grammar, which no task changes. Frozen, they need no backward pass."""
-        self.frozen = min(layers, len(self.layers) - 1)
+        self.frozen = layers
         self.embeddings.requires_grad_(layers == 0)
         for layer in self.layers[:layers]:
             layer.requires_grad_(False)
             layer.dropout = nn.Identity()  # what does not learn cannot overfit
 
-    def base(self, ids: Tensor, mask: Tensor) -> Tensor:
-        """The embeddings and the frozen layers. If any are frozen, `train` swaps in a version that remembers."""
-        grid = Grid.of(mask, ids.device)
-        x = self.embeddings(ids.flatten()[grid.slots], grid.positions)  # (N, D): padding costs nothing from here on
-        for layer in self.layers[: self.frozen]:
-            x = layer(x, grid)
+    def forward(self, ids: Tensor, mask: Tensor, keep: int | None = None) -> Tensor:  # (B, T) -> (B, T, D)
+        return self.encode(self.embeddings(ids), mask, keep=keep)
+
+    def encode(self, x: Tensor, mask: Tensor, layers: slice = slice(None), keep: int | None = None) -> Tensor:
+        """Run all layers, or a slice of them. The last one need only compute the `keep` tokens that the head reads."""
+        for layer in self.layers[layers]:
+            x = layer(x, mask, keep if layer is self.layers[-1] else None)
         return x
 
-    def forward(self, ids: Tensor, lengths: Tensor, mask: Tensor) -> Tensor:
-        x, grid = self.base(ids, mask), Grid.of(mask, ids.device)
-        for layer in self.layers[self.frozen : -1]:
-            x = layer(x, grid)
-        first_tokens = lengths.cumsum(0) - lengths  # (B,) where each [CLS] is: lengths [3 4] give [0 3]
-        return self.layers[-1](x, grid, first_tokens)  # (B, D): nothing reads this layer's other tokens, so skip them
+
+class ClsHead(nn.Linear):
+    """One linear layer on the vector of [CLS], the first token. Through attention, fine-tuning teaches that token to
+    gather what the whole text says. These are the only weights that start at random. (The paper has a "pooler" layer
+    before this one, and dropout in more places. We do as well without them.)"""
+
+    tokens = 1  # how many of each text's first tokens it reads
+
+    def forward(self, x: Tensor) -> Tensor:  # (B, T, D) -> (B, C)
+        return super().forward(x[:, 0])
 
 
 class BertClassifier(nn.Module):
-    """One linear layer on the [CLS] vector: the only weights that start at random.
-
-    The paper puts a "pooler" layer before it, and has dropout in three more places. We do as well without them.
-    """
-
-    def __init__(self, bert: Bert, classes: int) -> None:
+    def __init__(self, bert: nn.Module, head: ClsHead) -> None:
         super().__init__()
-        self.bert, self.width = bert, bert.shape.hidden_size
-        self.head = nn.Linear(self.width, classes)
+        self.bert, self.head = bert, head
 
-    def forward(self, ids: Tensor, lengths: Tensor, mask: Tensor) -> Tensor:
-        return self.head(self.bert(ids, lengths, mask))  # (B, C)
+    def forward(self, ids: Tensor, mask: Tensor) -> Tensor:  # (B, T), (B, T) -> (B, C)
+        return self.head(self.bert(ids, mask, keep=self.head.tokens))
 
 
 # 4. Pretrained weights
 
-# Our name for each part, and the published parts that it is made of. One product gives queries, keys and values.
-PUBLISHED_NAMES = {
-    "embeddings.word": ["embeddings.word_embeddings"],
-    "embeddings.position": ["embeddings.position_embeddings"],
-    "embeddings.sentence": ["embeddings.token_type_embeddings"],
-    "embeddings.norm": ["embeddings.LayerNorm"],
-    "attention.qkv": ["attention.self.query", "attention.self.key", "attention.self.value"],
-    "attention.out": ["attention.output.dense"],
-    "attention_norm": ["attention.output.LayerNorm"],
-    "expand": ["intermediate.dense"],
-    "contract": ["output.dense"],
-    "output_norm": ["output.LayerNorm"],
+# The default model is pinned: one revision, and the SHA-256 hash of each file, so that every user gets the same bytes.
+BERT_BASE_CHINESE = kit.HubModel(
+    "google-bert/bert-base-chinese",
+    revision="8f23c25b06e129b6c986331a13d8d025a92cf0ea",
+    sha256={
+        "config.json": "88af762cfb15fa9ce183c84dcbfdc9d635196ba635dfe81f265fdd21d67f4c4c",
+        "vocab.txt": "45bbac6b341c319adc98a532532882e91a9cefc0329aa57bac9ae761c27b291c",
+        "tokenizer_config.json": "0f6d13e6f4da6f9e24f22ada6bc3be571123d858d7c0c05a8a7cd55a9c23c2e8",
+        "model.safetensors": "3404a1ffd8da507042e8161013ba2a4fc49858b4e3f8fbf5ce5724f94883aec3",
+    },
+)
+PUBLISHED_NAMES = {  # our name for each part of the model, and its name in the published file
+    "embeddings.word": "embeddings.word_embeddings",
+    "embeddings.position": "embeddings.position_embeddings",
+    "embeddings.sentence": "embeddings.token_type_embeddings",
+    "embeddings.norm": "embeddings.LayerNorm",
+    "attention.query": "attention.self.query",
+    "attention.key": "attention.self.key",
+    "attention.value": "attention.self.value",
+    "attention.out": "attention.output.dense",
+    "attention_norm": "attention.output.LayerNorm",
+    "expand": "intermediate.dense",
+    "contract": "output.dense",
+    "output_norm": "output.LayerNorm",
 }
 
 
-def pretrained_bert(pretrained: kit.Pretrained, dropout: float = 0.0) -> Bert:
+def download(url: str, file: Path, sha256: str | None) -> None:
+    torch.hub.download_url_to_file(url, str(file), hash_prefix=sha256)  # it refuses a file with another hash
+
+
+def load_pretrained(name: str) -> kit.Pretrained:
+    """The config, vocabulary and weights in a local folder, or of a model on the Hugging Face hub. The kit calls
+    `download` for each file, with retries, unless the model is in torch.hub's cache folder from an earlier run."""
+    if os.path.isdir(folder := os.path.expanduser(name)):
+        return kit.read_folder(Path(folder))
+    model = BERT_BASE_CHINESE if name in (BERT_BASE_CHINESE.name, "bert-base-chinese") else kit.HubModel(name)
+    return kit.from_hub(model, Path(torch.hub.get_dir(), "textcls"), download)
+
+
+def pretrained_bert(pretrained: kit.Pretrained, dropout: nn.Module | None = None) -> Bert:
     """Every weight must be there, in its right shape. One left at random would train, and only score worse."""
-    published = kit.plain_weights(pretrained.config, pretrained.vocabulary, pretrained.weights)
-    shape = Shape(**{name: value for name, value in pretrained.config.items() if name in Shape.__annotations__})
-    with kit.uninitialised():
-        bert = Bert(shape, dropout)
-    for name, ours in bert.state_dict().items():
+    published, weights = kit.plain_weights(pretrained), {}
+    with torch.device("meta"):  # layers on this device have shapes but no numbers, so they take no time to make
+        bert = Bert(kit.from_dict(BertConfig, pretrained.config), dropout)
+    for name, ours in bert.state_dict().items():  # layers.3.expand.weight <- encoder.layer.3.intermediate.dense.weight
         layer, part, kind = re.findall(r"(?:layers\.(\d+)\.)?(.+)\.(weight|bias)", name)[0]
-        prefix = f"encoder.layer.{layer}." if layer else ""
-        sources = [f"{prefix}{source}.{kind}" for source in PUBLISHED_NAMES[part]]
-        for source, target in zip(sources, ours.chunk(len(sources)), strict=True):
-            kit.require(source in published, f"--pretrained: the weight {source} is missing")
-            found, wanted = tuple(published[source].shape), tuple(target.shape)
-            kit.require(found == wanted, f"--pretrained: the weight {source} has shape {found}, not {wanted}")
-            target.copy_(published[source])
-    return bert
+        source = (f"encoder.layer.{layer}." if layer else "") + f"{PUBLISHED_NAMES[part]}.{kind}"
+        kit.require(source in published, f"--pretrained: the weight {source} is missing")
+        found, wanted = tuple(published[source].shape), tuple(ours.shape)
+        kit.require(found == wanted, f"--pretrained: the weight {source} has shape {found}, not {wanted}")
+        weights[name] = published[source].to(torch.float32, copy=True)
+    bert.load_state_dict(weights, assign=True)
+    return bert.eval()
 
 
 # 5. Training
 
 
-def fit_to_data(config: Config, shape: Shape, lengths: list[int]) -> Any:
-    """Fill in the settings that were left open, from the number of texts and their lengths in tokens."""
-    enough = 16 * math.ceil(np.percentile(lengths, 95) / 16)
-    steps_an_epoch = math.ceil(len(lengths) / (config.batch_size * config.accumulate))
-    usual = 3 if sum(lengths) < 100_000 else 2
-    epochs = config.epochs or min(max(usual, math.ceil(50 / steps_an_epoch)), 10)  # a tiny set needs some 50 steps
-    eval_every = config.eval_every or min(max(steps_an_epoch, steps_an_epoch * epochs // 4), 500)
-    return replace(
-        config,
-        max_len=config.max_len or min(max(enough, 32), 128, shape.max_position_embeddings),
-        freeze=shape.num_hidden_layers // 2 if config.freeze is None else config.freeze,
-        lr=config.lr or (3e-5 if config.init else 1.5e-4),
-        epochs=epochs,
-        eval_every=eval_every,
-        patience=config.patience or 4 * eval_every,
-    )
+def fit(
+    network: nn.Module,
+    iterator: DatasetIterator,
+    criterion: Callable[[Tensor, Tensor], Tensor],  # the loss: cross-entropy
+    settings: "Settings",
+    run: kit.Run,
+) -> None:
+    """The loop of chapter one, with AMP as there. BERT needs few epochs, so it counts its patience in steps."""
+    device, dtype = run.hardware
+    optimizers: list[torch.optim.Optimizer] = [adamw(network.parameters(), settings.lr, settings.weight_decay)]
+    scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
+    best, step, total = BestModel(network), 0, settings.epochs * len(iterator)
+    done = run.resume(optimizers, scaler, best, total)  # 0, unless an interrupted run goes on
+    tokens = 2048 if device.type == "cpu" else 8192  # how many go through the network at once, which bounds memory
+
+    for _epoch in range(settings.epochs):
+        for batch in iterator:
+            step += 1
+            if step <= done:
+                continue
+            network.train()
+            size, length = batch[0].shape  # B and T. A batch with too many tokens is accumulated from parts.
+            for part in run.split(np.arange(size), min(settings.batch_size, max(1, tokens // length))):
+                ids, mask, labels = to_device((tensor[part] for tensor in batch), device)
+                with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
+                    logits = network(ids, mask)
+                    loss = criterion(logits, labels)
+                scaler.scale(loss * len(part) / size).backward()
+                run.log(step, loss, logits, labels)
+            run.sum_gradients()
+            update_weights(optimizers, scaler, settings.clip, lr_schedule(step, total, settings.warmup))
+
+            if step % settings.eval_every == 0 or step == total:
+                result = run.validation.score(evaluate(network, run.validation.batches, device, dtype))
+                best.update(step, result.score)
+                run.log_validation(step, result, best)
+                if step - best.step >= settings.patience:  # early stopping: no better model for `patience` steps
+                    return best.restore()
+                run.checkpoint(optimizers, scaler, best)
+    best.restore()
 
 
-def starting_point(run: kit.Run) -> tuple[WordPiece, Bert]:
-    if earlier := run.earlier:  # --init: the run will copy in that model's weights
-        return cast(WordPiece, earlier.tokenizer), Bert(Shape(**earlier.config["shape"]), run.config.dropout)
-    pretrained = kit.load_pretrained(run.config.pretrained)
-    bert = pretrained_bert(pretrained, run.config.dropout)
-    return WordPiece(pretrained.vocabulary, wants_lower_case(pretrained), max_len=128), bert
+# 6. Settings, and putting the parts together
 
 
-def prepare(run: kit.Run) -> tuple[Any, DatasetIterator, BertClassifier]:
-    """Load the pretrained model and tokenise the training texts, once."""
-    config, (tokenizer, bert) = run.config, starting_point(run)
-    longest, layers = bert.shape.max_position_embeddings, len(bert.layers)
-    kit.require(3 <= (config.max_len or 3) <= longest, f"--max-len must be from 3 to this model's {longest}")
-    kit.require((config.freeze or 0) <= layers, f"--freeze must be at most this model's {layers} layers")
-    tokenizer.max_len = config.max_len or tokenizer.max_len
-    texts = [np.array(tokenizer.split(text), np.int32) for text in run.texts]
-    lengths = [len(ids) + 2 for ids in texts]
-    config = fit_to_data(config, bert.shape, lengths)
-    tokenizer.max_len = config.max_len
-    run.note_cut(sum(length > config.max_len for length in lengths), config.max_len, "tokens")
-    texts = [tokenizer.frame(ids.tolist()) for ids in texts]
-    bert.freeze(config.freeze)
-    iterator = DatasetIterator(texts, run.targets, tokenizer, config.batch_size, config.seed)
-    return config, iterator, BertClassifier(bert, len(run.labels))
+@dataclass(kw_only=True)
+class Options(kit.RunOptions):
+    """The settings that have a fixed default. Each field is also a flag: batch_size is --batch-size."""
+
+    pretrained: str = BERT_BASE_CHINESE.name  # a name on the Hugging Face hub, or a local folder
+    dropout: Share = 0.1  # share of activations zeroed in training
+    batch_size: Count = 32  # texts in a batch
+    warmup: Share = 0.1  # share of the steps over which the rate rises; then it falls linearly
+    clip: Rate = 1.0  # largest gradient norm
+
+
+@dataclass(kw_only=True)
+class Config(Options):
+    """Fine-tune BERT to classify Chinese text. A setting that is left open follows from the data."""
+
+    max_len: Count | None = None  # tokens in a text, up to 512 (default: enough for 95% of the texts, up to 128)
+    freeze: Whole | None = None  # low layers to leave as they are, with the embeddings; 0 trains all (default: half)
+    epochs: Count | None = None  # passes over the training texts (default: 2, or more for small data)
+    lr: Rate | None = None  # peak learning rate (default: 1.5e-4; with --init 3e-5, so that the model forgets less)
+    eval_every: Count | None = None  # steps between validations (default: an epoch or more, but at most 500)
+    patience: Count | None = None  # stop after this many steps without a better model (default: 4 validations)
+
+    # --preset classic: the textbook's numbers.
+    CLASSIC = {"max_len": 32, "batch_size": 128, "lr": 5e-5, "weight_decay": 0.01, "freeze": 0, "epochs": 3}
+    CLASSIC |= {"warmup": 0.05, "eval_every": 100, "keep_best": "loss", "patience": 1000}
+    NOT_INHERITED = Options.NOT_INHERITED | {"lr"}  # what --init does not take from its model
+
+
+@dataclass(kw_only=True)
+class Settings(Options, tuned.BertSizes):
+    """A Config with nothing left open: `BertSizes` has a number for each of its fields."""
 
 
 def train(config: Config) -> kit.Model:
-    run = kit.Run(config, kind="bert")
-    settings, iterator, network = prepare(run)
-    hardware = run.begin(settings, iterator.tokenizer, network, shape=vars(network.bert.shape))
-    if settings.freeze:  # run the frozen layers once for each text, not once in every epoch
-        network.bert.base = kit.memoised(network.bert.base, network.width, iterator.texts, run)  # type: ignore
-    stepper = Stepper([adamw(network, settings.lr, settings.weight_decay)], settings.clip, hardware)
-    tokens = 2048 if hardware.device.type == "cpu" else 8192
-    for batches, texts_in_step in run.steps(iterator, stepper, settings.epochs, settings.accumulate):
-        for inputs, labels in map(hardware.place_batch, slices(batches, tokens)):
-            with hardware.autocast():
-                logits = network(*inputs)
-                loss = kit.cross_entropy(logits, labels, run.multi_label)
-            stepper.backward(loss * len(labels) / texts_in_step)  # every text counts alike, whatever its slice's size
-            run.record(loss, logits, labels)
-        run.team.average_gradients()  # under torchrun
-        stepper.step(warm_up_and_decay(run.step, run.total, settings.warmup))
-        if run.due(settings.eval_every) and not run.validate(settings.patience):
-            break
-    return run.finish()
+    job = kit.prepare(config, APPROACH)  # reads the data, and sets the validation and test rows aside
+    config, data, dropout = job.config, job.data, tuned.FastDropout(job.config.dropout)
+    if job.earlier:  # --init: kit.Run copies that model's weights in
+        tokenizer = WordPiece.restore(job.earlier.tokenizer.state(), 128)
+        bert = Bert(BertConfig(**job.earlier.config["shape"]), dropout)
+    else:
+        pretrained = load_pretrained(config.pretrained)
+        tokenizer = WordPiece(pretrained.vocabulary, wants_lower_case(pretrained), 128)
+        bert = pretrained_bert(pretrained, dropout)
+        del pretrained
+
+    tokenizer.max_len = config.max_len or tokenizer.max_len
+    texts = [np.array(tokenizer.split(text), np.int32) for text in data.texts]
+    lengths = [len(ids) + 2 for ids in texts]
+    sizes = tuned.fit_bert_to_data(config, lengths, len(bert.layers), bert.config.max_position_embeddings)
+    settings = Settings(**asdict(config) | asdict(sizes))
+    kit.note_cut(lengths, settings.max_len, "tokens")
+    tokenizer.max_len = settings.max_len
+    texts = [tokenizer.frame(ids.tolist()) for ids in texts]
+    iterator = DatasetIterator(texts, data.targets, settings.batch_size * settings.accumulate, settings.seed)
+
+    bert.freeze(settings.freeze)
+    head = ClsHead(bert.config.hidden_size, len(data.labels))
+    criterion = tuned.adjusted_loss(data) or F.cross_entropy  # adjusted only for --multi-label and --init
+    with kit.Run(job, settings, tokenizer, BertClassifier(bert, head), shape=asdict(bert.config)) as run:
+        # FrozenCache gives the same vectors as `bert`, but runs the frozen layers only once for each text.
+        fit(BertClassifier(tuned.FrozenCache(bert, texts, run), head), iterator, criterion, settings, run)
+        return run.finish()  # saves the model, and scores it on the test rows
 
 
-def restore(config: dict[str, Any], vocabulary: dict[str, Any], labels: list[str]) -> tuple[WordPiece, BertClassifier]:
-    """The tokenizer and an empty network for a saved model."""
-    tokenizer = WordPiece(vocabulary["tokens"].split("\n"), vocabulary["lower"], config["max_len"])
-    return tokenizer, BertClassifier(Bert(Shape(**config["shape"])), len(labels))
+def restore(config: dict[str, Any], saved: dict[str, Any], classes: int) -> tuple[WordPiece, BertClassifier]:
+    """The tokenizer of a saved model, and a network for its weights to be loaded into."""
+    with torch.device("meta"):
+        bert = Bert(BertConfig(**config["shape"]))
+        network = BertClassifier(bert, ClsHead(bert.config.hidden_size, classes))
+    return WordPiece.restore(saved, config["max_len"]), network
+
+
+TO_SHORTEN = "fewer --epochs, a lower --max-len, a higher --freeze, a GPU, or the small model of textcls.py"
+APPROACH = kit.Approach("bert", clean_text, restore, batch_tokens=1024, to_shorten=TO_SHORTEN)
 
 
 def main() -> None:

@@ -107,16 +107,16 @@ def train(approach, tmp_path):
 def interrupted(train, monkeypatch):
     """Train until Ctrl-C is pressed in step 45, with a checkpoint at every validation."""
 
-    def record(self, *_):
-        if self.step == 45:
+    def log(self, step, *more):
+        if step == 45:
             raise KeyboardInterrupt
-        original(self, *_)
+        original(self, step, *more)
 
     def go(*arguments, **settings):
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(bookkeeping, "CHECKPOINT_SHARE", 1)
-            patch.setattr(bookkeeping.Run, "record", record)
+            patch.setattr(bookkeeping.Run, "log", log)
             train(*arguments, **settings)
 
-    original = bookkeeping.Run.record
+    original = bookkeeping.Run.log
     return go

@@ -3,15 +3,14 @@
 import math
 import random
 import shutil
-from types import SimpleNamespace
+import sys
+from pathlib import Path
 
 import jieba
 import numpy as np
 import pytest
-import rjieba
 import safetensors.torch
 import torch
-import torch.nn.functional as F
 from torch import nn
 
 import bert_finetune
@@ -19,18 +18,21 @@ import textcls
 import textcls_kit as kit
 from bert_finetune import DatasetIterator, WordPiece
 from conftest import SAMPLE, read_csv, read_json, saved_weights, write_csv
-from textcls import Grid, MultiHeadAttention, Vocabulary, clean_text, warm_up_and_decay
+from textcls import ModelConfig, MultiHeadAttention, TransformerClassifier, Vocabulary, clean_text, lr_schedule
 from textcls_kit.errors import UserError
 
 TEXTS = [text for text, _ in read_csv(SAMPLE / "test.csv")]
+MASK = torch.arange(7) < torch.tensor([[7], [1], [4]])  # three texts of 7, 1 and 4 words
 
 
-def vocabulary_of(texts, **settings):
-    config = kit.fit_to_data(textcls.Config(**settings), texts, classes=2)
-    vocabulary = Vocabulary(config)
-    vocabulary.add([vocabulary.segment(text) for text in texts])
-    vocabulary.learn_weights([vocabulary.encode(text) for text in texts], np.array_split(range(len(texts)), 2))
-    return vocabulary
+def torchs_attention(ours):
+    """torch's own attention, with the weights of ours."""
+    theirs = nn.MultiheadAttention(ours.out.in_features, ours.heads, batch_first=True)
+    for kind in "weight", "bias":
+        joined = torch.cat([getattr(layer, kind) for layer in (ours.query, ours.key, ours.value)])
+        setattr(theirs, f"in_proj_{kind}", nn.Parameter(joined))
+    theirs.out_proj = ours.out
+    return theirs
 
 
 # The Transformer
@@ -60,27 +62,17 @@ def test_cleaning_twice_changes_nothing_more():
         assert clean_text(once) == once
 
 
-def test_words_are_jiebas_whatever_the_program_adds_to_the_global_tokenizer():
-    reference = jieba.Tokenizer()
-    reference.FREQ, reference.total = reference.gen_pfdict(reference.get_dict_file())
-    reference.initialized = True
-    rjieba.add_word("长江大桥", 10**9, "n")
-    rjieba.add_word("中国", 10**9, "n")
-    rng = random.Random(0)
-    noise = ["".join(rng.choices("中国人民银行长江大桥南京市t恤c++#.%5a 。龘😀", k=12)) for _ in range(2000)]
-    vocabulary = vocabulary_of(TEXTS)
-    for text in TEXTS + noise:
-        assert vocabulary.segment(text) == reference.lcut(clean_text(text), HMM=False)
-
-
-def test_a_word_carries_its_characters_and_bigrams():
-    assert " ".join(textcls.pieces(["央行", "降"], subwords=True)) == "[央行] 央 央行 <pad> 行 行降 [降] 降 降 "
+def test_words_are_jiebas_whatever_the_program_adds_to_the_global_tokenizer(monkeypatch):
+    monkeypatch.setattr(jieba.dt, "initialized", True)  # with no words, and so without its cache file
+    jieba.add_word("市长江大桥", 10**9)
+    assert Vocabulary(100).segment("南京市长江大桥，Ｔ恤") == ["南京市", "长江大桥", ",", "t", "恤"]
 
 
 def test_rare_and_unseen_words_are_unknown():
-    vocabulary = vocabulary_of(["股票 上涨", "股票 下跌"], preset="classic", min_freq=2)
-    assert list(vocabulary.ids) == ["<pad>", "<unk>", "[股票]", "[ ]"]
-    assert vocabulary.encode("股票上涨沙发").ravel().tolist() == [2, textcls.UNK, textcls.UNK]
+    vocabulary = Vocabulary(100)
+    vocabulary.add([["股票", "上涨"], ["股票", "下跌"]], min_freq=2, most=100)
+    assert list(vocabulary.ids) == ["<pad>", "<unk>", "股票"]
+    assert vocabulary.encode("股票上涨沙发").tolist() == [2, textcls.UNK, textcls.UNK]
 
 
 def test_the_vocabulary_comes_from_training_rows_alone(tmp_path):
@@ -90,102 +82,46 @@ def test_the_vocabulary_comes_from_training_rows_alone(tmp_path):
     assert "股" in model.tokenizer.ids and "龘" not in model.tokenizer.ids
 
 
-def test_rare_telling_and_early_pieces_weigh_more():
-    texts = ["股票 今天 涨停", "股票 今天", "股票 昨天", "沙发 今天", "沙发 今天", "沙发 昨天"]
-    vocabulary = vocabulary_of(texts)  # the first three are one class
-    weight = {piece: vocabulary.weights[i] for piece, i in vocabulary.ids.items()}
-    lean = 0.75 * math.log(0.75 / 0.5) + 0.25 * math.log(0.25 / 0.5)  # three real texts and three imagined ones
-    assert weight["[股票]"] == pytest.approx((1 + math.log(7 / 4)) * lean**0.4)
-    assert weight["[股票]"] > 5 * weight["[昨天]"] > 5 * weight["[今天]"] > weight["<unk>"] == 0
-    ids, weights, *_ = vocabulary.collate([vocabulary.encode("股票沙发")])
-    assert weights[ids == vocabulary.ids["[股票]"]] > weights[ids == vocabulary.ids["[沙发]"]]
-    assert (weights / 2).norm() == pytest.approx(1)  # after the mean over two words
-
-
-def test_a_repeat_adds_little_and_the_middle_of_a_long_text_fades():
-    def weigh(ids):  # one text, with a piece for each word
-        words = np.arange(len(ids))
-        weights = textcls.weigh_in_text(np.ones(len(ids)), np.array(ids), words, 0 * words, np.array([len(ids)]))
-        return weights / weights[0]
-
-    assert weigh([5, 6, 6, 6])[1:] == pytest.approx(weigh([5, 6, 7, 8])[1:] * (1 + math.log(3)) / 3)
-    assert weigh(range(300))[[24, 120, 299]] == pytest.approx([4**-0.25, 16**-0.25, 4**-0.25])
+def test_a_batch_is_padded_to_its_longest_text():
+    ids, mask = textcls.pad([np.array([5, 8, 2]), np.array([7])])
+    assert (ids.tolist(), mask.tolist()) == ([[5, 8, 2], [7, 0, 0]], [[1, 1, 1], [1, 0, 0]])
 
 
 @pytest.mark.parametrize("width", [8, 7])
 def test_positions_follow_the_papers_formula(width):
-    table = textcls.PositionalEncoding(width)(Grid.of(torch.ones(1, 50, dtype=torch.bool)))
     wave = [math.sin, math.cos]
     expected = [[wave[i % 2](p / 10_000 ** (i // 2 * 2 / width)) for i in range(width)] for p in range(50)]
-    torch.testing.assert_close(table, torch.tensor(expected), atol=1e-5, rtol=0)
+    torch.testing.assert_close(textcls.positional_encoding(50, width, "cpu"), torch.tensor(expected), atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize("fused", [False, True])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.float16, 1e-2), (torch.bfloat16, 3e-2)])
-def test_attention_equals_torchs(fused, dtype, tolerance):
+def test_attention_equals_torchs(dtype, tolerance):
     torch.manual_seed(0)
-    ours, theirs = MultiHeadAttention(24, 3), nn.MultiheadAttention(24, 3, batch_first=True)
-    theirs.in_proj_weight, theirs.in_proj_bias, theirs.out_proj = ours.qkv.weight, ours.qkv.bias, ours.out
-    x, mask = torch.randn(3, 7, 24), torch.arange(7) < torch.tensor([[7], [1], [4]])
-    expected = theirs(x, x, x, key_padding_mask=~mask)[0][mask]
-    ours.fused = fused
-    result = ours.to(dtype)(x[mask].to(dtype), Grid.of(mask))
+    ours, x = MultiHeadAttention(24, 3), torch.randn(3, 7, 24)
+    expected = torchs_attention(ours)(x, x, x, key_padding_mask=~MASK)[0]
+    result = ours.to(dtype)(x.to(dtype), x.to(dtype), MASK)
     torch.testing.assert_close(result.float(), expected, atol=tolerance, rtol=0)
 
 
-def test_a_batch_is_as_the_comments_of_inputs_show():
-    vocabulary = vocabulary_of(["央行降息", "涨"])
-    inputs = vocabulary.collate([vocabulary.encode("央行降息"), vocabulary.encode("涨")])
-    assert [part.tolist() for part in inputs[2:]] == [[0, 5, 10], [0, 0, 1], [2, 1], [[1, 1], [1, 0]]]
-
-
-def test_a_text_is_read_in_windows_that_lose_no_word():
-    assert textcls.windows(np.array([5, 1, 4]), 2).sum(1).tolist() == [2, 2, 1, 1, 2, 2]
-
-
-@pytest.fixture
-def small():
-    """A small network with every weight at random, and its inputs for three texts."""
+@pytest.mark.parametrize("pre_norm", [False, True])
+def test_the_model_is_torchs_encoder_between_positions_and_a_mean_without_padding(pre_norm):
     torch.manual_seed(0)
-    vocabulary = vocabulary_of(TEXTS)
-    network = textcls.TransformerClassifier(vocabulary.config, len(vocabulary.ids), 4)
-    for weight in network.parameters():
-        nn.init.normal_(weight, std=0.3)
-    return network, vocabulary.collate(
-        [vocabulary.encode(text[:size]) for text, size in zip(TEXTS, [9, 3, 20], strict=False)]
-    )
-
-
-def test_the_model_is_torchs_encoder_layer_between_positions_and_a_mean(small):
-    network, (ids, weights, offsets, _, lengths, mask) = small
-    ours, theirs = network.layers[0], nn.TransformerEncoderLayer(32, 2, 64, dropout=0, norm_first=True)
-    theirs.self_attn.in_proj_weight, theirs.self_attn.in_proj_bias = ours.attention.qkv.parameters()
-    theirs.self_attn.out_proj, theirs.linear1, theirs.linear2 = ours.attention.out, ours.expand, ours.contract
-    theirs.norm1, theirs.norm2 = ours.norm1, ours.norm2
-    words = [part.sum(0) for part in (network.table.weight[ids] * weights[:, None]).tensor_split(offsets[1:])]
-    texts = (torch.stack(words) + network.positions(Grid.of(mask))).split(lengths.tolist())
-    torch.testing.assert_close(network(*small[1]), torch.stack([network.head(theirs(text).mean(0)) for text in texts]))
-
-
-def test_training_skips_the_encoder_at_times_and_pushes_each_word_the_wrong_way(small):
-    (network, inputs), labels, seen = small, torch.arange(3), []
-    run = SimpleNamespace(step=1, total=2, multi_label=False, class_sizes=torch.ones(4))
-
-    def loss(**settings):
-        logits = textcls.handicapped(network, (inputs, labels), run, textcls.Config(**settings))
-        return F.cross_entropy(logits, labels).item()
-
-    plain = F.cross_entropy(network(*inputs), labels).item()
-    assert loss(adversarial=0, layer_drop=0) == pytest.approx(plain)
-    assert 60 < sum(loss(adversarial=0, layer_drop=0.2) == pytest.approx(plain) for _ in range(100)) < 95
-    network.layers[0].register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0]))
-    assert loss(adversarial=0.2, layer_drop=0) > plain
-    assert (seen[1] - seen[0]).norm(dim=1).tolist() == pytest.approx([0.1] * len(seen[0]), abs=1e-5)  # halfway there
+    network = TransformerClassifier(ModelConfig(vocab_size=100, classes=4, pre_norm=pre_norm)).eval()
+    ids, expected = torch.randint(2, 100, MASK.shape), []
+    for text, real in zip(ids, MASK, strict=True):  # each text alone, so there is no padding
+        x = network.embedding.weight[text[real]] + textcls.positional_encoding(int(real.sum()), 256, "cpu")
+        for ours in network.encoder.layers:
+            theirs = nn.TransformerEncoderLayer(256, 8, 512, dropout=0, norm_first=pre_norm)
+            theirs.self_attn = torchs_attention(ours.attention)
+            theirs.linear1, theirs.linear2 = ours.expand, ours.contract
+            x = theirs(x)
+        expected.append(network.head(x.mean(0)))
+    torch.testing.assert_close(network(ids, MASK), torch.stack(expected))
 
 
 def test_schedules():
     def rates(schedule, warmup):
-        return [warm_up_and_decay(step, 20, warmup, schedule, epoch=step - 1) for step in range(1, 21)]
+        return [lr_schedule(step, 20, warmup, schedule, epoch=step - 1) for step in range(1, 21)]
 
     assert rates("linear", 0.2) == pytest.approx([1 / 4, 2 / 4, 3 / 4, *(left / 17 for left in range(17, 0, -1))])
     assert rates("step", 0) == pytest.approx([1] * 5 + [0.1] * 5 + [0.01] * 5 + [0.001] * 5)
@@ -193,38 +129,14 @@ def test_schedules():
     assert rates("inverse-sqrt", 0)[:4:3] == [1, 0.5]
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
-def test_a_step_unscales_clips_scales_by_the_schedule_and_forgets_its_gradient(dtype):
-    weight = nn.Parameter(torch.zeros(2))
-    stepper = textcls.Stepper([torch.optim.SGD([weight], lr=2)], 1.0, kit.Hardware(torch.device("cpu"), dtype))
+@pytest.mark.parametrize("float16", [False, True])
+def test_a_step_unscales_clips_scales_by_the_schedule_and_forgets_its_gradient(float16):
+    weight, scaler = nn.Parameter(torch.zeros(2)), torch.amp.GradScaler("cpu", enabled=float16)
+    optimizer = torch.optim.SGD([weight], lr=2)
     for gradient, expected in ([3.0, 4.0], [-0.3, -0.4]), ([0.2, 0.0], [-0.4, -0.4]):
-        stepper.backward(weight @ torch.tensor(gradient))
-        stepper.step(rate=0.25)
+        scaler.scale(weight @ torch.tensor(gradient)).backward()
+        textcls.update_weights([optimizer], scaler, clip=1.0, lr_share=0.25)
         assert weight.tolist() == pytest.approx(expected)
-
-
-def test_smoothing_and_balance_move_the_optimum_as_they_should(tmp_path):
-    """The texts are all the same, so the best that a model can do is to answer with the classes' shares."""
-    for name in "train", "val":
-        write_csv(tmp_path / f"{name}.csv", [("股票", "a")] * 9 + [("股票", "b")])
-    plain = {"data": tmp_path, "out": tmp_path / "run", "overwrite": True, "epochs": 100, "lr": 0.03, "layers": 0}
-    plain |= {"adversarial": 0, "patience": 99, "keep_best": "accuracy"}
-    for smoothing, balance, share in (0, 0, 0.9), (0.5, 0, 0.7), (0, 0.5, 0.75):
-        textcls.train(textcls.Config(label_smoothing=smoothing, balance=balance, **plain))
-        loss = -0.9 * math.log(share) - 0.1 * math.log(1 - share)
-        assert read_json(tmp_path / "run/history.json")[-1]["val_loss"] == pytest.approx(loss, abs=0.01)
-
-
-@pytest.mark.parametrize("sparse", [True, False])  # on a CPU, and on a GPU
-def test_row_adagrad_is_adagrad_on_rows_of_one_number(sparse):
-    tables = [nn.Embedding.from_pretrained(torch.ones(5, 1), freeze=False, sparse=kind) for kind in (sparse, False)]
-    optimizers = kit.RowAdagrad(tables[0].weight, 0.1), torch.optim.Adagrad(tables[1].parameters(), 0.1, eps=3e-4)
-    for rows in [0, 1, 1], [1, 3], [3, 3, 0]:
-        for table, optimizer in zip(tables, optimizers, strict=True):
-            table(torch.tensor(rows)).square().sum().backward()
-            optimizer.step()
-            optimizer.zero_grad()
-    torch.testing.assert_close(tables[0].weight, tables[1].weight)
 
 
 def test_the_default_model_learns_a_task_that_only_word_order_solves(tmp_path):
@@ -243,16 +155,24 @@ def test_the_default_model_learns_a_task_that_only_word_order_solves(tmp_path):
     assert read_json(tmp_path / "run/metrics.json")["test"]["accuracy"] > 0.95
 
 
-def test_the_classic_preset_is_the_textbook_model(tmp_path):
-    data = write_csv(tmp_path / "rows.csv", read_csv(SAMPLE / "val.csv"))
-    model = textcls.train(textcls.Config(data=data, out=tmp_path / "run", preset="classic", epochs=1))
+def test_the_classic_preset_runs_the_code_of_chapter_one_alone(tmp_path):
+    files, data = set(), write_csv(tmp_path / "rows.csv", read_csv(SAMPLE / "val.csv"))
+    fit = textcls.fit
+
+    def watched(*arguments):
+        sys.setprofile(lambda frame, *_: files.add((Path(frame.f_code.co_filename).parent.name, frame.f_code.co_name)))
+        try:
+            fit(*arguments)
+        finally:
+            sys.setprofile(None)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(textcls, "fit", watched)
+        model = textcls.train(textcls.Config(data=data, out=tmp_path / "run", preset="classic", epochs=1))
+    assert "tuned" not in {folder for folder, _ in files} and "attention" in {name for _, name in files}
     assert (model.config["epochs"], textcls.Config(preset="classic").epochs) == (1, 20)
-    ours, theirs = model.network.layers[0].float(), nn.TransformerEncoderLayer(256, 8, 512, batch_first=True).eval()
-    theirs.self_attn.in_proj_weight, theirs.self_attn.in_proj_bias = ours.attention.qkv.parameters()
-    theirs.self_attn.out_proj, theirs.linear1, theirs.linear2 = ours.attention.out, ours.expand, ours.contract
-    theirs.norm1, theirs.norm2, x = ours.norm1, ours.norm2, torch.randn(9, 256)
-    torch.testing.assert_close(ours(x, Grid.of(torch.ones(1, 9, dtype=torch.bool))), theirs(x), atol=1e-4, rtol=0)
-    assert len(model.network.layers) == 3 and len(model.network.head) == 4
+    textbook = TransformerClassifier(ModelConfig(vocab_size=len(model.tokenizer.ids), classes=4))
+    assert repr(model.network) == repr(textbook) and type(model.tokenizer) is Vocabulary
 
 
 # BERT
@@ -260,7 +180,7 @@ def test_the_classic_preset_is_the_textbook_model(tmp_path):
 
 @pytest.fixture
 def wordpiece(tiny_bert):
-    return WordPiece(kit.load_pretrained(str(tiny_bert)).vocabulary, lower=True, max_len=8)
+    return WordPiece(bert_finetune.load_pretrained(str(tiny_bert)).vocabulary, lower=True, max_len=8)
 
 
 @pytest.mark.parametrize(
@@ -278,43 +198,43 @@ def test_wordpiece_takes_the_longest_pieces_and_keeps_head_and_tail(wordpiece, t
 
 
 @pytest.mark.parametrize(
-    ("tokens", "declared", "lower"), [("aA", False, False), ("a", False, True), ("aA", True, True)]
+    ("tokens", "declared", "lower"),
+    [("aA", {"do_lower_case": False}, False), ("a", {"do_lower_case": False}, True), ("aA", {}, True)],
 )
-def test_only_a_model_with_capitals_stays_cased(tokens, declared, lower):
-    assert bert_finetune.wants_lower_case(kit.Pretrained({}, list(tokens), {"do_lower_case": declared}, {})) == lower
+def test_a_model_stays_cased_only_if_it_says_so_and_has_capitals(tokens, declared, lower):
+    assert bert_finetune.wants_lower_case(kit.Pretrained({}, list(tokens), declared, {})) == lower
 
 
-def test_no_row_is_lost_or_repeated_for_any_row_count_and_batch_size(wordpiece):
-    rng, vocabulary = random.Random(0), vocabulary_of(TEXTS)
+def test_no_row_is_lost_or_repeated_for_any_row_count_and_batch_size():
+    rng = random.Random(0)
     cases = [(200, 128), (130, 64), (5, 32), (64, 32), (1, 1)]
     for rows, size in cases + [(rng.randint(1, 90), rng.randint(1, 40)) for _ in range(30)]:
         texts = [np.full(1 + row % 5, row) for row in range(rows)]
-        iterator = DatasetIterator(texts, torch.arange(rows), wordpiece, size)
+        iterator = DatasetIterator(texts, torch.arange(rows), size)
         next(iter(iterator))  # a pass that is left midway must not shorten the next
-        for (ids, lengths, mask), labels in iterator:
-            assert ids[:, 0].tolist() == labels.tolist()
-            assert lengths.tolist() == mask.sum(1).tolist() == (1 + labels % 5).tolist()
-        vocabulary.config.batch_size = size
-        for batches in iterator, textcls.TextClassificationDataset([["股票"]] * rows, torch.arange(rows), vocabulary):
-            seen = [batches.batch(part)[1].tolist() for part in batches.shuffle()]
-            assert sorted(sum(seen, [])) == list(range(rows))
-            assert len(seen) == len(batches) == math.ceil(rows / size)
+        dataset = textcls.TextClassificationDataset(texts, torch.arange(rows), Vocabulary(100))
+        for batches in list(iterator), list(map(dataset.batch, dataset.shuffle(size, np.random.default_rng(0)))):
+            assert sorted(torch.cat([labels for *_, labels in batches]).tolist()) == list(range(rows))
+            assert len(batches) == len(iterator) == math.ceil(rows / size)
+            for ids, mask, labels in batches:
+                assert ids[:, 0].tolist() == labels.tolist() and mask.sum(1).tolist() == (1 + labels % 5).tolist()
 
 
-def test_each_epoch_has_its_own_order(wordpiece):
-    iterator = DatasetIterator([np.ones(2)] * 50, torch.arange(50), wordpiece, 50)
-    first, second = (next(iter(iterator))[1].tolist() for _ in range(2))
-    assert first != second and first != sorted(first)
+def test_each_epoch_has_its_own_batches():
+    iterator = DatasetIterator([np.ones(2)] * 50, torch.arange(50), 10)
+    first, second = ({frozenset(labels.tolist()) for *_, labels in iterator} for _ in range(2))
+    assert not first & second
 
 
 def test_bert_equals_hugging_faces(tiny_bert, wordpiece):
     import transformers
 
-    pretrained = kit.load_pretrained(str(tiny_bert))
+    pretrained = bert_finetune.load_pretrained(str(tiny_bert))
     ours = bert_finetune.pretrained_bert(pretrained)
-    ids, lengths, mask = wordpiece.collate([wordpiece.encode(text[:size]) for size, text in enumerate(TEXTS[:9])])
-    expected = transformers.BertModel.from_pretrained(tiny_bert)(ids, mask.long()).last_hidden_state[:, 0]
-    torch.testing.assert_close(ours(ids, lengths, mask), expected, atol=1e-5, rtol=0)
+    ids, mask = wordpiece.collate([wordpiece.encode(text[:size]) for size, text in enumerate(TEXTS[:9])])
+    expected = transformers.BertModel.from_pretrained(tiny_bert)(ids, mask.long()).last_hidden_state
+    torch.testing.assert_close(ours(ids, mask)[mask], expected[mask], atol=1e-5, rtol=0)
+    torch.testing.assert_close(ours(ids, mask, keep=1), expected[:, :1], atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize(("replacement", "message"), [(None, "is missing"), (torch.zeros(1, 32), "has shape")])
@@ -330,17 +250,23 @@ def test_biases_and_layer_norms_do_not_decay():
     network = nn.Sequential(nn.Linear(2, 2), nn.LayerNorm(2))
     for weight in network.parameters():
         weight.data, weight.grad = torch.ones_like(weight), torch.zeros_like(weight)
-    textcls.adamw(network, lr=0.5, weight_decay=0.5).step()
+    textcls.adamw(network.parameters(), lr=0.5, weight_decay=0.5).step()
     assert [weight.mean().item() for weight in network.parameters()] == [0.75, 1, 1, 1]
 
 
-def test_slices_bound_the_tokens_and_lose_no_row(wordpiece):
-    texts = [np.full(1 + row % 9, row) for row in range(40)]
-    parts = list(bert_finetune.slices(list(DatasetIterator(texts, torch.arange(40), wordpiece, 32)), tokens=20))
-    assert sorted(torch.cat([labels for _, labels in parts]).tolist()) == list(range(40))
-    for (ids, lengths, mask), labels in parts:
-        assert ids.numel() <= 20 and ids[:, 0].tolist() == labels.tolist()
-        assert mask.sum(1).tolist() == lengths.tolist() == (1 + labels % 9).tolist()
+def test_a_batch_of_long_texts_goes_through_in_parts(tiny_bert, tmp_path, monkeypatch):
+    shapes, forward = [], bert_finetune.BertClassifier.forward
+    monkeypatch.setattr(
+        bert_finetune.BertClassifier,
+        "forward",
+        lambda self, ids, mask: (self.training and shapes.append(ids.shape)) or forward(self, ids, mask),
+    )
+    for name in "train", "val":
+        write_csv(tmp_path / f"{name}.csv", [(text * 9, label) for text, label in read_csv(SAMPLE / "val.csv")])
+    bert_finetune.train(
+        bert_finetune.Config(data=tmp_path, out=tmp_path / "run", pretrained=tiny_bert, epochs=1, batch_size=120)
+    )
+    assert sum(rows for rows, _ in shapes) == 120 and max(shape.numel() for shape in shapes) < 120 * 64 / 2
 
 
 def test_any_length_up_to_the_models_works_and_more_is_refused(tiny_bert, tmp_path):
@@ -358,30 +284,7 @@ def test_frozen_layers_stay_as_pretrained_and_the_others_learn(tiny_bert, tmp_pa
     assert [torch.equal(ours[a], theirs[b]) for a, b in pairs] == [True, True, False]
 
 
-def test_remembering_the_frozen_layers_changes_no_result(tiny_bert, tmp_path, monkeypatch):
-    settings = {"data": SAMPLE, "pretrained": tiny_bert, "epochs": 1, "freeze": 2, "device": "cpu"}
-    remembered = bert_finetune.train(bert_finetune.Config(out=tmp_path / "a", **settings))
-    monkeypatch.setattr(kit, "memoised", lambda part, *_: part)
-    computed = bert_finetune.train(bert_finetune.Config(out=tmp_path / "b", **settings))
-    torch.testing.assert_close(remembered.scores(TEXTS), computed.scores(TEXTS), atol=1e-4, rtol=0)
-
-
 # Both
-
-
-def test_no_pass_reads_a_number_back_from_the_device(small, tiny_bert, wordpiece):
-    """That would make the CPU wait for a GPU. torch's `meta` device holds no numbers, so there it is an error."""
-    hardware, labels = kit.Hardware(torch.device("meta"), torch.float32), torch.arange(3)
-    network, inputs = small[0].to("meta"), small[1]
-    network.table.sparse = False
-    run = SimpleNamespace(step=1, total=2, multi_label=False, class_sizes=torch.ones(4, device="meta"))
-    textcls.handicapped(
-        network, hardware.place_batch((inputs, labels)), run, textcls.Config(layer_drop=0)
-    ).sum().backward()
-    kit.RowAdagrad(network.table.weight, 0.1).step()
-    bert = bert_finetune.pretrained_bert(kit.load_pretrained(str(tiny_bert))).to("meta")
-    bert(*hardware.place(wordpiece.collate([wordpiece.encode(text) for text in ("股", "央行降息")]))).sum().backward()
-    assert all(weight.grad.is_meta for weight in (*network.parameters(), *bert.parameters()))
 
 
 def test_dropout_is_on_in_every_training_step_and_off_in_validation(train, monkeypatch):

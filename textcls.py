@@ -1,98 +1,51 @@
-"""Chinese text classification with a Transformer encoder (Vaswani et al., 2017), trained from nothing.
+"""Chapter one: Chinese text classification with a Transformer encoder (Vaswani et al., 2017), trained from nothing.
 
-    text -> clean_text -> jieba words -> word vectors + positions -> encoder -> mean pooling -> a score for each class
+    text -> cleaning -> words -> word vectors + positions -> encoder layers -> mean pooling -> a score for each class
 
-The file follows the data: 1. text, 2. tokens, 3. batches, 4. the model, 5. training. For the Transformer alone, start
-at 4, and in any case leave Config for last. `kit` is plumbing (files, the command line, saving), not the method.
+    python textcls.py --data FOLDER_OR_FILE --preset classic    # exactly the method of sections 1 to 5
+    python textcls.py --data FOLDER_OR_FILE                     # the same, with better parts passed in by section 6
 
-    python textcls.py --data FOLDER_OR_FILE
-
-Shapes: B texts in a batch, N words (tokens) in all, P pieces of those words, D the model's width, H heads, C classes.
-Attention sees the words as G rows of at most T: a row for each short text, and several for a long one.
+`kit` is plumbing: files, the command line, saving. `tuned` is chapter three, and only section 6 uses it.
+Shapes: B texts in a batch, T words in the longest of them, D the model's width, H attention heads, C classes.
 """
 
 import math
-import operator
 import re
 import sys
 import unicodedata
+import warnings
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cache
-from itertools import chain, repeat
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from numpy import ndarray as Array
 from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 
 import textcls_kit as kit
-from textcls_kit import Amount, Batch, Count, Rate, Share, Whole
+from textcls_kit import Amount, Count, Rate, Share, Whole, tuned
 from textcls_kit import load as load
 
+# 1. Cleaning
 
-@dataclass(kw_only=True)
-class Config(kit.WordOptions):
-    """Train a small Transformer to classify Chinese text."""
-
-    max_len: Count | None = None  # words a text (default: enough for the longest, from 2,048 to 8,192)
-    min_freq: Count = 1  # times that a piece must occur in the training texts
-    max_pieces: Count | None = None  # keep this many of the commonest pieces (default: what fits in some 40 MB)
-    subwords: bool = True  # a word's vector also draws on its characters and their bigrams
-    tf_idf: bool = True  # weigh pieces: more if rare, telling or near an end of the text, less if repeated
-    width: Count | None = None  # size of a word's vector (default: 32 to 128, by the number of classes)
-    layers: Whole | None = None  # encoder layers (default: one for each number in --heads)
-    heads: list[Count] | None = None  # attention heads: one number for all layers, or one for each (default: 2)
-    cnn: bool = False  # add a convolution beside each layer's attention
-    feed_forward: Count = 64  # width inside a layer's feed-forward network
-    window: Count = 32  # words attend within windows of this many, so the cost of a long text is linear
-    pre_norm: bool = True  # normalise before each branch, not after it
-    head_layers: Count = 1  # linear layers after the pooling
-    dropout: Share = 0.0  # share of activations zeroed in training
-    layer_drop: Share | None = None  # share of batches that skip the encoder (default: 0.5, or 0.8 for long texts)
-    adversarial: Amount = 1.5  # how far training pushes each word's vector the wrong way; it rises from 0 to this
-    balance: Amount = 0.4  # from 0 to 1, how far to offset the head start of large classes
-    label_smoothing: Share = 0.1  # probability that the targets spread over all classes
-    epochs: Count | None = None  # passes over the training texts (default: fewer, the more there are)
-    batch_size: Count | None = None  # texts a batch (default: 16 to 256, by the number of texts)
-    accumulate: Count = 1  # batches an optimiser step
-    lr: Rate = 1e-3  # peak learning rate
-    table_lr: Amount = 0.15  # peak rate of the piece vectors, which Adagrad trains; at 0 Adam does, at --lr
-    schedule: Literal["linear", "step", "inverse-sqrt"] = "linear"  # how the rate falls after the warm-up
-    warmup: Share = 0.05  # share of the steps over which the rate rises
-    weight_decay: Amount = 0.01  # on matrices, not on biases or LayerNorm
-    clip: Amount = 1.0  # largest gradient norm; 0 for no limit
-    keep_best: kit.Merit = "loss"  # the validation figure that picks the model; loss is the least noisy
-    patience: Count = 10  # stop after this many validations without a better model
-
-    # What --preset classic changes: the textbook recipe, with none of the tricks.
-    CLASSIC = {"subwords": False, "tf_idf": False, "min_freq": 10, "max_len": 100, "window": 100, "width": 256}
-    CLASSIC |= {"heads": [8], "layers": 3, "pre_norm": False, "feed_forward": 512, "dropout": 0.1, "head_layers": 2}
-    CLASSIC |= {"lr": 1e-4, "table_lr": 0, "schedule": "step", "warmup": 0, "epochs": 20, "batch_size": 32}
-    CLASSIC |= {"weight_decay": 0, "clip": 0, "patience": 20, "keep_best": "accuracy"}
-    CLASSIC |= {"layer_drop": 0, "adversarial": 0, "balance": 0, "label_smoothing": 0}
-
-
-# 1. Text
-
-PUNCTUATION = dict(zip("“”「」‘’『』—–−【】〔〕", "\"\"\"\"''''---[][]", strict=True))
-# Bytes decoded wrongly, and the invisible marks that shape an emoji where they follow none.
+PUNCTUATION = dict(zip("“”「」‘’『』—–−【】〔〕", "\"\"\"\"''''---[][]", strict=True))  # “ becomes ", and so on
+# 锟斤拷 is what wrongly decoded bytes look like. U+200D and U+FE0F shape an emoji, and are noise anywhere else.
 GARBAGE = re.compile("锟斤拷|(?<![\u2190-\u2bff\U0001f000-\U0001faff\ufe0f])[\u200d\ufe0f]+")
 
 
 @cache
 def clean_char(char: str) -> str:
-    kind = unicodedata.category(char)
+    category = unicodedata.category(char)
     if char.isspace():
         return " "
-    if kind in ("Cc", "Cf", "Co", "Cs") and char != "\u200d" or char == "\ufffd":
-        return ""  # control, format and private characters. Unassigned ones stay: they may be new Han.
-    if kind != "No":  # 10² is not 102
-        char = unicodedata.normalize("NFKC", char)  # full width to half: Ａ３％ -> A3%
+    if category in ("Cc", "Cf", "Co", "Cs") and char != "\u200d" or char == "\ufffd":
+        return ""  # control, invisible, private and broken characters
+    if category != "No":  # "other numbers" stay as they are: 10² is not 102
+        char = unicodedata.normalize("NFKC", char)  # full width to half width: Ａ３％ -> A3%
     return PUNCTUATION.get(char, char.lower())
 
 
@@ -102,301 +55,218 @@ def clean_text(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())  # NFC joins an accent to its letter
 
 
-# 2. Tokens
+# 2. The vocabulary
 
-PAD, UNK = 0, 1
+PAD, UNK = 0, 1  # the ids of padding, and of every word that the vocabulary lacks
 
 
-def pieces(words: list[str], subwords: bool) -> list[str]:
-    """A word is rarely seen often, but it shares characters with others that are. So a word's vector will be a sum of
-    pieces. Each character gives three: the word that it begins (in brackets; if none, <pad>, which is dropped
-    later), itself, and itself with the next one (after the last, a space).
-
-        央行/降息  ->  [央行] 央 央行    <pad> 行 行降    [降息] 降 降息    <pad> 息 息␣
-    """
-    if not subwords:
-        return [f"[{word}]" for word in words]
-    text = "".join(words)
-    found = ["<pad>"] * (3 * len(text))  # filled by slices, as a loop over characters would be slow
-    found[1::3] = text
-    found[2::3] = map(operator.add, text, text[1:] + " ")
-    start = 0
-    for word in words:
-        found[start] = f"[{word}]"
-        start += 3 * len(word)
-    return found
+@cache
+def jieba_segmenter() -> Any:
+    """Chinese has no spaces, so jieba finds the words. Other code cannot add words to this private instance."""
+    with warnings.catch_warnings(action="ignore"):  # jieba is old, and newer Pythons warn about it
+        import jieba
+    segmenter = jieba.Tokenizer()
+    segmenter.FREQ, segmenter.total = segmenter.gen_pfdict(segmenter.get_dict_file())  # jieba's own word counts
+    segmenter.initialized = True  # or jieba would load them from a cache file that all users share
+    return segmenter
 
 
 class Vocabulary:
-    """Numbers the pieces of the training texts, and knows how much each one tells."""
+    """Turns a text into word ids: 央行降息 -> [央行, 降息] -> [57, 912]."""
 
-    batch_tokens, unk = 8192, UNK  # for the kit: how much to predict on at once, and what to count as unknown
+    unk = UNK
 
-    def __init__(self, config: Any, known: str = "<pad>\n<unk>", weights: Any = None, dictionary: str = "") -> None:
-        self.config, self.dictionary = config, dictionary
-        self.ids = {piece: i for i, piece in enumerate(known.split("\n"))}
-        at_first = [0, 0 if config.tf_idf else 1]  # <pad> counts for nothing; so does <unk>, if pieces are weighed
-        self.weights = np.asarray(at_first if weights is None else weights).astype(np.float32)  # one for each piece
-
-    def state(self) -> dict[str, Any]:
-        return {"known": "\n".join(self.ids), "weights": torch.from_numpy(self.weights), "dictionary": self.dictionary}
+    def __init__(self, max_len: int, known: str = "<pad>\n<unk>") -> None:
+        self.max_len = max_len
+        self.ids = {word: i for i, word in enumerate(known.split("\n"))}
 
     def segment(self, text: str) -> list[str]:
-        text = clean_text(kit.shorten(text, 6 * self.config.max_len))
-        words = kit.segmenter(self.dictionary).cut(text, hmm=False)  # jieba; our bigrams cover words it lacks
-        return words or [" "]  # attention over no words at all would divide by zero
+        text = kit.shorten(text, 6 * self.max_len)  # spend no time on the middle of a huge text
+        return jieba_segmenter().lcut(clean_text(text), HMM=False) or [" "]  # HMM=False: do not guess new words
 
-    def add(self, texts: list[list[str]]) -> None:
-        """Give the next free ids to these texts' new pieces, the commonest first."""
-        counts = Counter(chain.from_iterable(pieces(words, self.config.subwords) for words in texts))
-        new = [piece for piece, n in counts.most_common() if n >= self.config.min_freq and piece not in self.ids]
-        for piece in new[: self.config.max_pieces]:
-            self.ids[piece] = len(self.ids)
+    def add(self, texts: list[list[str]], min_freq: int, most: int) -> None:
+        """Give ids to the commonest words of the training texts. A rare word would learn little, so it stays UNK."""
+        counts = Counter(word for words in texts for word in words if word not in self.ids)
+        for word, count in counts.most_common(most):
+            if count >= min_freq:
+                self.ids[word] = len(self.ids)
 
-    def learn_weights(self, texts: list[Array], texts_of_class: list[Array]) -> None:
-        """A piece counts for more the fewer texts hold it, and the more those lean towards certain classes."""
-        distinct = [np.unique(text) for text in texts]
-        holders = np.bincount(np.concatenate(distinct), minlength=len(self.ids))  # texts that hold each piece
-        idf = 1 + np.log((1 + len(texts)) / (1 + holders))  # inverse document frequency
-        lean = np.zeros(len(self.ids))  # KL divergence: the classes of those texts, against the classes of all texts
-        for members in filter(len, texts_of_class):
-            in_class = np.bincount(np.concatenate([distinct[i] for i in members]), minlength=len(self.ids))
-            prior = len(members) / len(texts)  # this class's share of all texts, and next, of each piece's holders
-            share = (in_class + 3 * prior) / (holders + 3)  # three imagined average texts: one sighting proves little
-            lean += share * np.log(share / prior)
-        weights = idf * np.maximum(lean, 1e-4) ** 0.4 if self.config.tf_idf else np.ones(len(self.ids))  # 0.4: tuned
-        self.weights = np.concatenate([self.weights, weights[len(self.weights) :]], dtype=np.float32)
+    def look_up(self, words: list[str]) -> np.ndarray:
+        return np.array([self.ids.get(word, UNK) for word in kit.head_and_tail(words, self.max_len)])
 
-    def number(self, words: list[str]) -> Array:
-        """Piece ids, a row of three for each character or, without subwords, a row of one for each word."""
-        found = pieces(kit.head_and_tail(words, self.config.max_len), self.config.subwords)
-        ids = np.fromiter(map(self.ids.get, found, repeat(UNK)), np.int32, len(found))
-        return ids.reshape(-1, 3 if self.config.subwords else 1)
+    def encode(self, text: str) -> np.ndarray:
+        return self.look_up(self.segment(text))
 
-    def encode(self, text: str) -> Array:
-        return self.number(self.segment(text))
+    def collate(self, texts: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
+        return pad(texts)
 
-    def collate(self, texts: Sequence[Array]) -> "Inputs":
-        return lay_end_to_end(texts, self.weights, self.config)
+    def state(self) -> dict[str, Any]:  # what the model file keeps
+        return {"known": "\n".join(self.ids)}
 
 
 # 3. Batches
 
 
-class Inputs(NamedTuple):
-    """What the network reads. The examples are for the two texts 央行/降息 and 涨."""
-
-    ids: Tensor  # (P,) the pieces of every word of every text, with no padding
-    weights: Tensor  # (P,) how much each counts
-    offsets: Tensor  # (N,) where each word's pieces begin      [0 5 10]
-    text_of_word: Tensor  # (N,)                                [0 0 1]
-    lengths: Tensor  # (B,) words in each text                  [2 1]
-    mask: Tensor  # (G, T) for attention: where a word stands   [[1 1] [1 0]]
-
-
-def lay_end_to_end(texts: Sequence[Array], weight_of_piece: Array, config: Any) -> Inputs:
-    rows = np.concatenate(texts)  # of piece ids, as `number` made them
-    starts = rows[:, 0] != PAD  # where a word begins
-    text_of_word = np.repeat(np.arange(len(texts)), [len(text) for text in texts])[starts]
-    lengths = np.bincount(text_of_word)
-    ids, word_of_piece = rows.ravel(), np.repeat(starts.cumsum() - 1, rows.shape[1])
-    weights = weight_of_piece[ids]
-    keep = weights > 0
-    ids, weights, word_of_piece = ids[keep].astype(np.int64), weights[keep], word_of_piece[keep]
-    if config.tf_idf:
-        weights = weigh_in_text(weights, ids, word_of_piece, text_of_word[word_of_piece], lengths).astype(np.float32)
-    offsets = np.searchsorted(word_of_piece, np.arange(len(text_of_word)))
-    arrays = ids, weights, offsets, text_of_word, lengths, windows(lengths, config.window)
-    return Inputs(*map(torch.from_numpy, arrays))
-
-
-def weigh_in_text(weights: Array, ids: Array, word_of_piece: Array, text_of_piece: Array, lengths: Array) -> Array:
-    """Saying a thing twice adds little, and a text tends to make its point at its start, sometimes at its end."""
-    pairs = ids * len(lengths) + text_of_piece  # (P,) one number for each pair of a piece and a text
-    _, which, counts = np.unique(pairs, return_inverse=True, return_counts=True)
-    repeats = counts[which]
-    damping = (1 + np.log(repeats)) / repeats  # a piece that occurs r times in a text counts 1 + log r times in all
-    position = word_of_piece - (lengths.cumsum() - lengths)[text_of_piece]
-    ending = np.maximum(24, 8 * (lengths[text_of_piece] - 8 - position))  # the last 11 words fade no more than word 24
-    weights = weights * damping * (8.0 + np.minimum(position, ending)) ** -0.25  # a slow fade; the numbers are tuned
-    norms = np.sqrt(np.bincount(text_of_piece, weights**2 * repeats, len(lengths)))  # long texts must not be louder
-    return weights / norms[text_of_piece] * lengths[text_of_piece]  # mean pooling will divide by the lengths again
-
-
-def windows(lengths: Array, window: int) -> Array:
-    """Attention's mask. Its cost grows with the square of a row, so a long text is read in several short ones."""
-    rows = (lengths + window - 1) // window
-    filled = np.full(rows.sum(), window)
-    filled[rows.cumsum() - 1] = lengths - (rows - 1) * window  # a text's last row holds what is left of it
-    return np.arange(filled.max()) < filled[:, None]
+def pad(texts: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
+    """A tensor is a rectangle, so shorter texts are filled up with PAD. The mask is true at the real words."""
+    lengths = torch.tensor([len(text) for text in texts])  # for the texts [5 8 2] and [7]:
+    mask = torch.arange(int(lengths.max())) < lengths[:, None]  # (B, T)  [[1 1 1] [1 0 0]]
+    ids = torch.full(mask.shape, PAD)
+    ids[mask] = torch.from_numpy(np.concatenate(texts)).long()  # (B, T)  [[5 8 2] [7 0 0]]
+    return ids, mask
 
 
 class TextClassificationDataset:
-    """The training texts, segmented and numbered once. Each pass gives every text once, in batches of like length."""
+    """The training texts as ids, segmented once and not in every epoch, and their labels as class numbers."""
 
-    def __init__(self, texts: list[list[str]], labels: Tensor, vocabulary: Vocabulary) -> None:
-        self.texts, self.labels = [vocabulary.number(words) for words in texts], labels
-        self.vocabulary, self.config, self.epoch = vocabulary, vocabulary.config, 0
-        self.lengths = np.array([len(text) for text in self.texts])
+    def __init__(self, texts: list[np.ndarray], labels: Tensor, vocabulary: kit.Tokenizer) -> None:
+        self.texts, self.labels, self.vocabulary = texts, labels, vocabulary
 
-    def __len__(self) -> int:
-        return math.ceil(len(self.texts) / self.config.batch_size)
+    def shuffle(self, batch_size: int, rng: np.random.Generator) -> list[np.ndarray]:
+        """The row numbers of each batch of one epoch. Texts of similar length go together, to need less padding."""
+        noise = rng.lognormal(0, 0.3, len(self.texts))  # so that each epoch has different batches
+        order = np.argsort(noise * [len(text) for text in self.texts])
+        return [order[start : start + batch_size] for start in rng.permutation(range(0, len(order), batch_size))]
 
-    def shuffle(self) -> list[Array]:
-        rng, size = np.random.default_rng([self.config.seed, self.epoch]), self.config.batch_size
-        self.epoch += 1
-        order = np.argsort(self.lengths * rng.lognormal(0, 0.3, len(self.texts)))  # noise gives new batch mates
-        return [order[start : start + size] for start in rng.permutation(len(self)) * size]
-
-    def batch(self, rows: Array) -> Batch:
-        return self.vocabulary.collate([self.texts[row] for row in rows]), self.labels[rows]
+    def batch(self, rows: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
+        ids, mask = self.vocabulary.collate([self.texts[row] for row in rows])
+        return ids, mask, self.labels[rows]
 
 
 # 4. The model
 
 
-def attention(q: Tensor, k: Tensor, v: Tensor, visible: Tensor) -> Tensor:
-    """softmax(q kᵀ / √d) v. Each token asks a question (its query), compares it with what every token offers (the
-    keys), and takes a mix of their answers (the values): more of those that match. All three are d numbers made from
-    the token's vector, so q, k, v and the result are (G, H, T, d). `visible`, (G, 1, 1, T), is false at padding."""
-    scores = q @ k.transpose(2, 3) / math.sqrt(q.shape[3])  # (G, H, T, T); unscaled, one score would take all
-    scores = scores.masked_fill(~visible, -math.inf)  # padding gets no share; -1e9 would overflow in float16
-    shares = scores.float().softmax(3).to(v.dtype)  # each token's row sums to 1
-    return shares @ v
+@dataclass
+class ModelConfig:
+    vocab_size: int
+    classes: int
+    width: int = 256  # D, the size of a word's vector; d_model in the paper
+    layers: int = 3
+    heads: int = 8
+    feed_forward: int = 512  # the width inside the feed-forward network
+    head_layers: int = 2  # linear layers in the classification head, after the pooling
+    dropout: float = 0.1
+    pre_norm: bool = False  # normalise before each sublayer (Xiong et al., 2020), not after it
+    norm_eps: float = 1e-5
 
 
-class Grid(NamedTuple):
-    """Most layers treat each token alone, and take them packed: (N, D). Only attention needs them in padded rows.
-    x[tokens] pads, [a b c] -> [a a b c], and padded[slots] packs again."""
+def attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor) -> Tensor:
+    """Scaled dot-product attention: softmax(q kᵀ / √d) v, with q, k, v and the result all (B, H, T, d).
 
-    mask: Tensor  # (G, T) true where a token stands; for texts of one and two tokens   [[1 0] [1 1]]
-    slots: Tensor  # (N,) each token's place in the flattened rows                      [0 2 3]
-    positions: Tensor  # (N,) each token's place in its own row                         [0 0 1]
-    tokens: Tensor  # (G * T,) the token in each place; padding repeats the one before  [0 0 1 2]
-
-    @classmethod
-    def of(cls, mask: Tensor, device: torch.device | None = None) -> Self:
-        rows, positions = mask.nonzero().unbind(1)  # the mask is on the CPU, so this never waits for a GPU
-        parts = mask, rows * mask.shape[1] + positions, positions, mask.flatten().cumsum(0) - 1
-        return cls(*(kit.send(part, device) for part in parts))
-
-
-class PositionalEncoding(nn.Module):
-    """Attention is blind to order, so each place in a row gets a signature: sines and cosines of many wavelengths."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.width = width
-
-    def forward(self, grid: Grid) -> Tensor:  # -> (N, D)
-        position = torch.arange(grid.mask.shape[1], device=grid.mask.device)[:, None]  # (T, 1)
-        angles = position / 10_000 ** (torch.arange(0, self.width, 2, device=position.device) / self.width)
-        table = torch.stack([angles.sin(), angles.cos()], -1).flatten(1)[:, : self.width]  # (T, D), also for odd D
-        return table.index_select(0, grid.positions)
+    Each word compares its query with the key of every word, and takes a weighted mean of their values: the better a
+    key matches, the larger its weight.
+    """
+    scores = q @ k.transpose(2, 3) / math.sqrt(q.shape[3])  # (B, H, T, T); without √d, one score would take all
+    padding = mask[:, None, None, :] == 0  # (B, 1, 1, T): the same keys are hidden from every head and every query
+    scores = scores.masked_fill(padding, torch.finfo(scores.dtype).min)  # -1e9 would overflow in float16
+    return scores.softmax(3) @ v  # softmax makes each word's weights sum to 1, and those of padding 0
 
 
 class MultiHeadAttention(nn.Module):
-    """One attention asks one kind of question. So H heads each ask their own, in a slice d = D / H of the width."""
-
-    fused = True  # let torch do `attention` in one call, where that is faster
+    """One attention can look for one kind of relation. So H heads run side by side, each on d = D / H numbers."""
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
-        self.qkv = nn.Linear(width, 3 * width)  # the queries, keys and values of all heads, in one product
-        self.out = nn.Linear(width, width)
+        self.query, self.key, self.value, self.out = (nn.Linear(width, width) for _ in range(4))
 
-    def forward(self, x: Tensor, grid: Grid, wanted: Tensor | slice = slice(None)) -> Tensor:
-        """(N, D) -> (N, D). BERT may want the result for only some tokens; all still give keys and values."""
-        padded = self.qkv(x).index_select(0, grid.tokens).view(*grid.mask.shape, 3, self.heads, -1)  # (G, T, 3, H, d)
-        q, k, v = (part.transpose(1, 2) for part in padded.unbind(2))  # each (G, H, T, d)
-        attend = F.scaled_dot_product_attention if self.fused and kit.fused_attention_pays(q) else attention
-        mixed = attend(q, k, v, grid.mask[:, None, None, :])  # the same mask for every head and every query
-        joined = mixed.transpose(1, 2).reshape(-1, x.shape[1])  # (G * T, D): the heads side by side
-        return self.out(joined.index_select(0, grid.slots[wanted]))  # packed again
+    def split_heads(self, x: Tensor) -> Tensor:  # (B, T, D) -> (B, H, T, d)
+        return x.unflatten(2, (self.heads, -1)).transpose(1, 2)
+
+    def forward(self, x: Tensor, context: Tensor, mask: Tensor) -> Tensor:
+        """The words of `x` look at the words of `context`. In self-attention the two are the same."""
+        q, k, v = map(self.split_heads, (self.query(x), self.key(context), self.value(context)))
+        return self.out(attention(q, k, v, mask).transpose(1, 2).flatten(2))  # join the heads: (B, T, D) again
+
+
+def positional_encoding(length: int, width: int, device: torch.device) -> Tensor:
+    """Attention is blind to word order. So each position gets a signature: sines and cosines of many wavelengths."""
+    position = torch.arange(length, device=device)[:, None]  # (T, 1)
+    angles = position / 10_000 ** (torch.arange(0, width, 2, device=device) / width)  # (T, D / 2)
+    return torch.stack([angles.sin(), angles.cos()], 2).flatten(1)[:, :width]  # (T, D): sin, cos, sin, cos, ...
 
 
 class EncoderLayer(nn.Module):
-    """Attention passes information between words; the feed-forward network then works on each word alone. Each adds
-    a correction to its input (a residual), and LayerNorm keeps every word's vector at a steady scale."""
+    """Attention passes information between words; the feed-forward network then works on each word alone. Each result
+    is added to its input (a residual connection), and LayerNorm keeps every word's vector at a steady scale."""
 
-    def __init__(self, config: Any, heads: int) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        width, self.pre_norm = config.width, config.pre_norm
-        multi_head = MultiHeadAttention(width, heads)
-        self.attention = kit.BesideConvolution(multi_head, width) if config.cnn else multi_head
-        self.expand, self.contract = nn.Linear(width, config.feed_forward), nn.Linear(config.feed_forward, width)
-        # Pre-norm's large epsilon leaves small vectors small, so that a word that says little stays quiet.
-        self.norm1, self.norm2 = (nn.LayerNorm(width, eps=0.1 if self.pre_norm else 1e-5) for _ in range(2))
-        self.dropout = nn.Dropout(config.dropout)
-        if self.pre_norm:  # the layer starts by changing nothing, and learns only what the words alone miss
-            for weight in (*multi_head.out.parameters(), *self.contract.parameters()):
-                nn.init.zeros_(weight)
+        self.attention: nn.Module = MultiHeadAttention(config.width, config.heads)
+        self.expand = nn.Linear(config.width, config.feed_forward)
+        self.contract = nn.Linear(config.feed_forward, config.width)
+        self.norm1, self.norm2 = (nn.LayerNorm(config.width, config.norm_eps) for _ in range(2))
+        self.dropout, self.pre_norm = nn.Dropout(config.dropout), config.pre_norm
 
     def feed_forward(self, x: Tensor) -> Tensor:
-        return self.contract(F.relu(self.expand(x)))  # without the ReLU, two linear layers would be no more than one
+        return self.contract(F.relu(self.expand(x)))
 
-    def forward(self, x: Tensor, grid: Grid) -> Tensor:  # (N, D) -> (N, D)
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:  # (B, T, D) -> (B, T, D)
         if self.pre_norm:
-            x = x + self.dropout(self.attention(self.norm1(x), grid))
+            normed = self.norm1(x)
+            x = x + self.dropout(self.attention(normed, normed, mask))
             return x + self.dropout(self.feed_forward(self.norm2(x)))
-        x = self.norm1(x + self.dropout(self.attention(x, grid)))  # post-norm, as in the paper and in BERT
+        x = self.norm1(x + self.dropout(self.attention(x, x, mask)))  # post-norm, as in the paper
         return self.norm2(x + self.dropout(self.feed_forward(x)))
 
 
-class TransformerClassifier(nn.Module):
-    """Look up a vector for each word, let the encoder correct it by its context, and classify their mean."""
+class Encoder(nn.Module):
+    """Adds each word's position, and runs the layers: all of them, or the first `depth`."""
 
-    def __init__(self, config: Any, pieces: int, classes: int) -> None:
+    def __init__(self, layers: Iterable[EncoderLayer]) -> None:
         super().__init__()
-        self.width = width = config.width
-        self.table = nn.EmbeddingBag(pieces, width, mode="sum", sparse=config.table_lr > 0)
-        if config.tf_idf:  # near zero, so that a piece seen once or twice adds no noise of its own
-            nn.init.normal_(self.table.weight, std=0.01)
-        self.positions = PositionalEncoding(width)
-        self.layers = nn.ModuleList(EncoderLayer(config, heads) for heads in config.heads)
+        self.layers = nn.ModuleList(layers)
+
+    def forward(self, x: Tensor, mask: Tensor, depth: int | None = None) -> Tensor:  # (B, T, D) -> (B, T, D)
+        x = x + positional_encoding(x.shape[1], x.shape[2], x.device)
+        for layer in self.layers[:depth]:
+            x = layer(x, mask)
+        return x
+
+
+def mean_pooling(x: Tensor, mask: Tensor) -> Tensor:  # (B, T, D) -> (B, D)
+    """One vector for each text. Padding is left out of the mean, or a text's result would depend on its batch."""
+    return (x * mask[:, :, None]).sum(1) / mask.sum(1, keepdim=True).clamp(min=1)
+
+
+class TransformerClassifier(nn.Module):
+    """Look up a vector for each word, let the encoder adjust it to its context, and classify the mean."""
+
+    def __init__(self, config: ModelConfig, embedding: nn.Module | None = None, encoder: nn.Module | None = None):
+        super().__init__()
+        self.embedding = embedding or nn.Embedding(config.vocab_size, config.width, padding_idx=PAD)
+        self.encoder = encoder or Encoder(EncoderLayer(config) for _ in range(config.layers))
         self.head = nn.Sequential()
         for _ in range(config.head_layers - 1):
-            self.head.extend([nn.Linear(width, width), nn.ReLU(), nn.Dropout(config.dropout)])
-        self.head.append(nn.Linear(width, classes))
+            self.head.extend([nn.Linear(config.width, config.width), nn.ReLU(), nn.Dropout(config.dropout)])
+        self.head.append(nn.Linear(config.width, config.classes))
 
-    def forward(self, *tensors: Tensor) -> Tensor:
-        inputs = Inputs(*tensors)
-        return self.classify(self.embed(inputs), inputs)
+    def forward(self, ids: Tensor, mask: Tensor) -> Tensor:  # (B, T), (B, T) -> (B, C) scores, called logits
+        return self.classify(self.embedding(ids), mask)
 
-    def embed(self, inputs: Inputs) -> Tensor:  # -> (N, D): each word is the weighted sum of its pieces
-        return self.table(inputs.ids, inputs.offsets, inputs.weights)
-
-    def classify(self, x: Tensor, inputs: Inputs, skip_encoder: bool = False) -> Tensor:  # (N, D) -> (B, C)
-        grid = Grid.of(inputs.mask, x.device)
-        x = x + self.positions(grid)
-        for layer in [] if skip_encoder else self.layers:
-            x = layer(x, grid)
-        total = x.new_zeros(inputs.lengths.shape[0], self.width).index_add(0, inputs.text_of_word, x)  # (B, D)
-        return self.head(total / inputs.lengths[:, None])  # no padding is in this mean, so batch mates do not matter
+    def classify(self, x: Tensor, mask: Tensor, depth: int | None = None) -> Tensor:  # (B, T, D) -> (B, C)
+        return self.head(mean_pooling(self.encoder(x, mask, depth), mask))
 
 
 # 5. Training
 
 
-def adamw(network: nn.Module, lr: float, weight_decay: float, leave_out: Tensor | None = None) -> AdamW:
-    """Decay pulls matrices towards zero. Biases and LayerNorm only set a level, and have no reason to be small."""
-    trained = [weight for weight in network.parameters() if weight.requires_grad and weight is not leave_out]
+def cross_entropy(network: nn.Module, ids: Tensor, mask: Tensor, labels: Tensor, _: float) -> tuple[Tensor, Tensor]:
+    """The loss: minus the log of the probability that the softmax of the logits gives to the right class."""
+    logits = network(ids, mask)
+    return F.cross_entropy(logits, labels), logits
+
+
+def adamw(weights: Iterable[nn.Parameter], lr: float, weight_decay: float) -> AdamW:
+    """Weight decay pulls matrices towards zero. Biases and LayerNorm have no reason to be small, and get none."""
+    trained = [weight for weight in weights if weight.requires_grad]
     matrices = {"params": [weight for weight in trained if weight.ndim > 1], "weight_decay": weight_decay}
     vectors = {"params": [weight for weight in trained if weight.ndim == 1], "weight_decay": 0.0}
     return AdamW([matrices, vectors], lr, eps=1e-6, fused=True)
 
 
-def optimizers_for(network: TransformerClassifier, config: Any) -> list[Optimizer]:
-    """Most pieces are rare, and must learn from a few sightings. Adagrad's first step for each is a large one."""
-    if not config.table_lr:
-        return [adamw(network, config.lr, config.weight_decay)]
-    table = network.table.weight
-    return [adamw(network, config.lr, config.weight_decay, leave_out=table), kit.RowAdagrad(table, config.table_lr)]
-
-
-def warm_up_and_decay(step: int, total: int, warmup: float, schedule: str = "linear", epoch: int = 0) -> float:
-    """The share of the peak rate to use at a step, counted from 1. Early gradients are wild, so it starts low."""
+def lr_schedule(step: int, total: int, warmup: float, schedule: str = "linear", epoch: int = 0) -> float:
+    """The share of the peak learning rate to use at a step. Early gradients are unreliable, so it starts low."""
     peak = max(1, round(warmup * total))
     if step < peak:
         return step / peak
@@ -405,89 +275,199 @@ def warm_up_and_decay(step: int, total: int, warmup: float, schedule: str = "lin
     return math.sqrt(peak / step) if schedule == "inverse-sqrt" else (total + 1 - step) / (total + 1 - peak)
 
 
-class Stepper:
-    """Turns gradients into new weights. In float16 small gradients would round to zero, so the scaler multiplies
-    the loss before the backward pass and divides the gradients after it. In other precisions it does nothing."""
-
-    def __init__(self, optimizers: list[Optimizer], clip: float, hardware: kit.Hardware) -> None:
-        self.optimizers, self.clip = optimizers, clip
-        self.scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
-
-    def backward(self, loss: Tensor) -> None:
-        self.scaler.scale(loss).backward()  # adds to the gradients so far, which is all that accumulation needs
-
-    def step(self, rate: float) -> None:
-        for optimizer in self.optimizers:
-            self.scaler.unscale_(optimizer)
-        if self.clip:  # only AdamW's gradients: Adagrad bounds its own steps
-            weights = [weight for group in self.optimizers[0].param_groups for weight in group["params"]]
-            nn.utils.clip_grad_norm_(weights, self.clip)
-        for optimizer in self.optimizers:
-            for group in optimizer.param_groups:
-                group["lr"] = rate * optimizer.defaults["lr"]
-            self.scaler.step(optimizer)  # skipped if float16 overflowed
-            optimizer.zero_grad()
-        self.scaler.update()
+def update_weights(optimizers: list[Optimizer], scaler: torch.amp.GradScaler, clip: float, lr_share: float) -> None:
+    """One step of gradient descent, with the gradients that have been added up since the last one."""
+    for optimizer in optimizers:
+        scaler.unscale_(optimizer)
+    if clip:  # gradient clipping for AdamW, the first optimiser: one odd batch must not undo what was learnt
+        nn.utils.clip_grad_norm_([w for group in optimizers[0].param_groups for w in group["params"]], clip)
+    for optimizer in optimizers:
+        for group in optimizer.param_groups:
+            group["lr"] = lr_share * optimizer.defaults["lr"]
+        scaler.step(optimizer)  # optimizer.step(), unless float16 overflowed
+        optimizer.zero_grad()
+    scaler.update()
 
 
-def handicapped(network: TransformerClassifier, batch: Batch, run: kit.Run, config: Any) -> Tensor:  # -> (B, C)
-    """The logits of a training batch, made harder to get right. Else the network would learn its texts by heart."""
-    inputs, labels = Inputs(*batch[0]), batch[1]
-    x = network.embed(inputs)
-    skip = float(torch.rand(())) < config.layer_drop  # the words must do well alone; the encoder only corrects them
-    if config.adversarial:  # the answer must survive a push the wrong way, which gives it a safety margin
-        loss = kit.cross_entropy(network.classify(x, inputs, skip), labels, run.multi_label) * len(labels)
-        gradient = torch.autograd.grad(loss, x)[0]  # (N, D): for each word, the way that raises the loss most
-        push = config.adversarial * run.step / run.total  # at full strength from the start, it drowns faint clues
-        x = x + push * F.normalize(gradient, dim=1)
-    # Large classes are likelier. We add that bias ourselves, in training only, so the weights do not learn it.
-    bias = 0 if run.multi_label else config.balance * run.class_sizes.log()
-    return network.classify(x, inputs, skip) + bias
+def to_device(batch: Iterable[Tensor], device: torch.device) -> list[Tensor]:
+    return [part.to(device, non_blocking=device.type == "cuda") for part in batch]  # do not wait for the GPU
 
 
-def prepare(run: kit.Run, config: Any) -> tuple[TextClassificationDataset, TransformerClassifier]:
-    """Segment the training texts, once, and build the vocabulary from them alone."""
-    vocabulary = Vocabulary(config, **run.earlier.tokenizer.state() if run.earlier else {})
-    vocabulary.dictionary += kit.read_dictionary(config.user_dict, clean_text)
-    texts = [list(map(sys.intern, vocabulary.segment(text))) for text in run.texts]  # one copy of each word
-    run.note_cut(sum(len(words) > config.max_len for words in texts), config.max_len, "words")
-    vocabulary.add(texts)
-    dataset = TextClassificationDataset(texts, run.targets, vocabulary)
-    vocabulary.learn_weights(dataset.texts, run.members)
-    network = TransformerClassifier(config, len(vocabulary.ids), len(run.labels))
-    network.table.sparse &= run.device.type == "cpu"  # to learn which rows were used, we would wait for a GPU
-    if config.vectors:
-        kit.add_vectors(config, vocabulary, network.table, clean_text)
-    return dataset, network
+@torch.no_grad()
+def evaluate(network: nn.Module, batches: list[kit.Inputs], device: torch.device, dtype: torch.dtype) -> Tensor:
+    """The logits of the validation texts. The network never trains on them, so they show how it does on new texts."""
+    network.eval()  # dropout off
+    with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
+        return torch.cat([network(*to_device(batch, device)) for batch in batches]).float().cpu()
+
+
+class BestModel:
+    """In the end a network memorises its training texts, and gets worse on new ones. So keep its best weights."""
+
+    def __init__(self, network: nn.Module) -> None:
+        self.weights = [weight for weight in network.parameters() if weight.requires_grad]
+        self.step, self.score, self.copies = 0, (-math.inf, 0.0), list[Tensor]()
+
+    def update(self, step: int, score: tuple[float, float]) -> None:  # the second number breaks a tie
+        if score > self.score:
+            self.step, self.score, self.copies = step, score, [w.detach().to("cpu", copy=True) for w in self.weights]
+
+    def restore(self) -> None:
+        for weight, copy in zip(self.weights, self.copies, strict=True):
+            weight.data.copy_(copy)
+
+
+def fit(
+    network: nn.Module,
+    dataset: TextClassificationDataset,
+    loss_function: Callable[..., tuple[Tensor, Tensor]],
+    optimizers: list[Optimizer],
+    settings: "Settings",
+    run: kit.Run,  # prints progress, and writes the checkpoints that --resume needs
+) -> None:
+    """The training loop. It uses automatic mixed precision (AMP) where `dtype` is not float32: matrix products run in
+    16 bits, which is faster, and the weights stay in 32. In float16 small gradients would round to zero, so the
+    scaler multiplies the loss before the backward pass, and divides the gradients after it."""
+    device, dtype = run.hardware  # the network is on this device: a CUDA GPU if there is one, else the CPU
+    scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
+    best, step_size = BestModel(network), settings.batch_size * settings.accumulate
+    steps_per_epoch = math.ceil(len(dataset.texts) / step_size)
+    total, every = settings.epochs * steps_per_epoch, math.ceil(settings.epochs / 20)  # at most 20 validations
+    step = run.resume(optimizers, scaler, best, total)  # 0, unless an interrupted run goes on
+
+    for epoch in range(step // steps_per_epoch, settings.epochs):
+        network.train()  # dropout on
+        for rows in dataset.shuffle(step_size, np.random.default_rng([settings.seed, epoch])):
+            step += 1
+            # Gradient accumulation: a step's rows go through in parts that fit in memory. By default there is one.
+            for part in run.split(rows, settings.batch_size):
+                ids, mask, labels = to_device(dataset.batch(part), device)
+                with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
+                    loss, logits = loss_function(network, ids, mask, labels, step / total)
+                scaler.scale(loss * len(part) / len(rows)).backward()  # adds to the gradients so far
+                run.log(step, loss, logits, labels)
+            run.sum_gradients()  # over the processes, if torchrun started several
+            lr_share = lr_schedule(step, total, settings.warmup, settings.schedule, epoch)
+            update_weights(optimizers, scaler, settings.clip, lr_share)
+
+        if (epoch + 1) % every == 0 or step == total:
+            result = run.validation.score(evaluate(network, run.validation.batches, device, dtype))
+            best.update(step, result.score)  # higher is better; --keep-best says which figure counts
+            run.log_validation(step, result, best)
+            if step - best.step >= settings.patience * every * steps_per_epoch:
+                break  # early stopping: `patience` validations in a row have brought no better model
+            run.checkpoint(optimizers, scaler, best)
+    best.restore()
+
+
+# 6. Settings, and putting the parts together
+
+
+@dataclass(kw_only=True)
+class Options(tuned.SmallModelOptions):
+    """The settings that have a fixed default. Each field is also a flag: min_freq is --min-freq."""
+
+    min_freq: Count = 1  # times that a word or piece must occur in the training texts
+    feed_forward: Count = 64  # width inside a layer's feed-forward network
+    pre_norm: bool = True  # normalise before each sublayer, not after it
+    head_layers: Count = 1  # linear layers after the pooling
+    dropout: Share = 0.0  # share of activations zeroed in training
+    lr: Rate = 1e-3  # peak learning rate
+    schedule: Literal["linear", "step", "inverse-sqrt"] = "linear"  # how the rate falls after the warm-up
+    warmup: Share = 0.05  # share of the steps over which the rate rises
+    clip: Amount = 1.0  # largest gradient norm; 0 for no limit
+    keep_best: kit.Merit = "loss"  # the validation figure that picks the model; loss is the least noisy
+    patience: Count = 10  # stop after this many validations without a better model
+
+
+@dataclass(kw_only=True)
+class Config(Options):
+    """Train a small Transformer to classify Chinese text. A setting that is left open follows from the data."""
+
+    max_len: Count | None = None  # words in a text (default: enough for the longest, from 2,048 to 8,192)
+    max_pieces: Count | None = None  # keep this many of the commonest words or pieces (default: what fits in 40 MB)
+    width: Count | None = None  # size of a word's vector (default: 32 to 128, by the number of classes)
+    layers: Whole | None = None  # encoder layers (default: one for each number in --heads)
+    heads: list[Count] | None = None  # attention heads: one number for all layers, or one for each (default: 2)
+    layer_drop: Share | None = None  # LayerDrop: share of batches that skip the layers (default: 0.5; long texts 0.8)
+    epochs: Count | None = None  # passes over the training texts (default: fewer, the more there are)
+    batch_size: Count | None = None  # texts in a batch (default: 16 to 256, by the number of texts)
+
+    # --preset classic: the textbook's numbers, with everything from chapter three switched off.
+    CLASSIC = tuned.ALL_OFF | {"min_freq": 10, "max_len": 100, "width": 256, "layers": 3, "heads": [8]}
+    CLASSIC |= {"feed_forward": 512, "pre_norm": False, "head_layers": 2, "dropout": 0.1, "epochs": 20}
+    CLASSIC |= {"batch_size": 32, "lr": 1e-4, "schedule": "step", "warmup": 0, "weight_decay": 0, "clip": 0}
+    CLASSIC |= {"keep_best": "accuracy", "patience": 20}
+
+
+@dataclass(kw_only=True)
+class Settings(Options, tuned.Sizes):
+    """A Config with nothing left open: `Sizes` has a number for each of its fields."""
+
+
+def build_vocabulary(settings: Settings, saved: dict[str, Any]) -> Vocabulary | tuned.SubwordVocabulary:
+    if settings.needs_pieces(saved):  # the default: a word's vector is a weighted sum of subword pieces
+        return tuned.SubwordVocabulary(settings, settings.max_len, clean_text, saved)
+    return Vocabulary(settings.max_len, **saved)
+
+
+def build_network(settings: Settings, vocab_size: int, classes: int, embedding: nn.Module | None) -> nn.Module:
+    config = kit.from_dict(ModelConfig, asdict(settings) | {"vocab_size": vocab_size, "classes": classes})
+    config.norm_eps = tuned.PRE_NORM_EPS if settings.pre_norm else config.norm_eps
+    layers = [EncoderLayer(replace(config, heads=heads)) for heads in settings.heads]
+    for layer in layers:
+        if settings.pre_norm:  # the default: a layer starts by changing nothing
+            tuned.zero_init(layer.get_submodule("attention.out"), layer.contract)
+        if settings.cnn:
+            layer.attention = tuned.BesideConvolution(layer.attention, config.width)
+    encoder = Encoder(layers)
+    # The default: words attend within windows, so that a long text costs no more than many short ones.
+    return TransformerClassifier(
+        config, embedding, tuned.Windows(encoder, settings.window) if settings.window else encoder
+    )
 
 
 def train(config: Config) -> kit.Model:
-    run = kit.Run(config, kind="transformer")  # reads the data, and from here on keeps the books
-    settings = kit.fit_to_data(run.config, run.texts, len(run.labels))
-    dataset, network = prepare(run, settings)
-    hardware = run.begin(settings, dataset.vocabulary, network)  # CUDA if there is one, and the fastest precision
-    stepper = Stepper(optimizers_for(network, settings), settings.clip, hardware)
-    every = math.ceil(len(dataset) / settings.accumulate) * math.ceil(settings.epochs / 20)  # steps between checks
+    job = kit.prepare(config, APPROACH)  # reads the data, and sets the validation and test rows aside
+    data = job.data
+    settings = Settings(**asdict(job.config) | asdict(tuned.fit_to_data(job.config, data.texts, len(data.labels))))
 
-    for batches, texts_in_step in run.steps(dataset, stepper, settings.epochs, settings.accumulate):
-        for inputs, labels in map(hardware.place_batch, batches):
-            with hardware.autocast():  # mixed precision (AMP): products in 16 bits, weights and sums in 32
-                logits = handicapped(network, (inputs, labels), run, settings)
-                # Cross-entropy: minus the log of the probability that the logits give to the right class.
-                loss = kit.cross_entropy(logits, labels, run.multi_label, settings.label_smoothing)
-            stepper.backward(loss * len(labels) / texts_in_step)  # every text counts alike, whatever its batch's size
-            run.record(loss, logits, labels)
-        run.team.average_gradients()  # under torchrun
-        stepper.step(warm_up_and_decay(run.step, run.total, settings.warmup, settings.schedule, run.epoch))
-        if run.due(every) and not run.validate(patience=settings.patience * every):  # keeps the best model
-            break
-    return run.finish()
+    vocabulary = build_vocabulary(settings, job.earlier.tokenizer.state() if job.earlier else {})
+    texts = [list(map(sys.intern, vocabulary.segment(text))) for text in data.texts]  # intern: one copy of each word
+    kit.note_cut([len(words) for words in texts], settings.max_len, "words")
+    vocabulary.add(texts, settings.min_freq, settings.max_pieces)
+    dataset = TextClassificationDataset([vocabulary.look_up(words) for words in texts], data.targets, vocabulary)
+    del texts
+
+    embedding = None  # so, nn.Embedding
+    if isinstance(vocabulary, tuned.SubwordVocabulary):
+        embedding = tuned.new_embedding(vocabulary, dataset.texts, data, settings, settings.width)
+    network = build_network(settings, len(vocabulary.ids), len(data.labels), embedding)
+    # The default loss adds label smoothing, logit adjustment, LayerDrop and adversarial training.
+    loss_function = tuned.regularised_loss(settings, settings.layer_drop, data) or cross_entropy
+
+    with kit.Run(job, settings, vocabulary, network) as run:
+        optimizers: list[Optimizer] = [adamw(network.parameters(), settings.lr, settings.weight_decay)]
+        if embedding and settings.table_lr:  # the default: Adagrad trains the pieces' vectors, and AdamW the rest
+            rest = (weight for weight in network.parameters() if weight is not embedding.weight)
+            optimizers = [
+                adamw(rest, settings.lr, settings.weight_decay),
+                tuned.RowAdagrad(embedding.weight, settings.table_lr),
+            ]
+        fit(network, dataset, loss_function, optimizers, settings, run)
+        return run.finish()  # saves the model, and scores it on the test rows
 
 
-def restore(config: dict[str, Any], saved: dict[str, Any], labels: list[str]) -> tuple[Vocabulary, nn.Module]:
-    """The vocabulary and an empty network for a saved model."""
-    vocabulary = Vocabulary(Config(**config), **saved)
-    return vocabulary, TransformerClassifier(vocabulary.config, len(vocabulary.ids), len(labels))
+def restore(config: dict[str, Any], saved: dict[str, Any], classes: int) -> tuple[kit.Tokenizer, nn.Module]:
+    """The vocabulary of a saved model, and a network for its weights to be loaded into."""
+    settings = kit.from_dict(Settings, config)
+    vocabulary = build_vocabulary(settings, saved)
+    pieces = isinstance(vocabulary, tuned.SubwordVocabulary)
+    embedding = tuned.SubwordEmbedding(torch.empty(len(vocabulary.ids), settings.width)) if pieces else None
+    return vocabulary, build_network(settings, len(vocabulary.ids), classes, embedding)
+
+
+APPROACH = kit.Approach("transformer", clean_text, restore, batch_tokens=8192)
 
 
 def main() -> None:

@@ -38,16 +38,15 @@ def test_a_gpu_takes_the_same_steps_as_a_cpu(approach, train):
 def test_no_training_step_waits_for_the_gpu(approach, train, monkeypatch, precision):
     if approach[0] is textcls and precision == "float16":
         pytest.skip("the scaler must ask whether to skip Adagrad's step")
-    steps, watched = Run.steps, []
+    log, watched = Run.log, []
 
-    def watch(run, *arguments):
-        for step in steps(run, *arguments):
-            if run.step > 2 and run.step < 9:  # after the optimisers' set-up, before the first validation
-                watched.append(torch.cuda.set_sync_debug_mode("error"))
-            yield step
-            torch.cuda.set_sync_debug_mode("default")
+    def watch(run, step, *arguments):
+        log(run, step, *arguments)
+        inside = 2 < step < 9  # after the optimisers' set-up, before the first validation
+        watched.extend([step] * inside)
+        torch.cuda.set_sync_debug_mode("error" if inside else "default")
 
-    monkeypatch.setattr(Run, "steps", watch)
+    monkeypatch.setattr(Run, "log", watch)
     try:
         train(device="cuda", precision=precision, epochs=1)
     finally:

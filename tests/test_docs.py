@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-import textcls_kit as kit
+import bert_finetune
 from conftest import ROOT, SAMPLE, read_csv, write_csv
 from textcls_kit.data.writing import write_table
 
@@ -20,8 +20,8 @@ PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "data/README.md"]
 def users_files(tmp_path, monkeypatch, tiny_bert):
     """The files that the examples name. A tiny BERT stands in for the download."""
     monkeypatch.chdir(tmp_path)
-    load = kit.load_pretrained
-    monkeypatch.setattr(kit, "load_pretrained", lambda name: load(str(tiny_bert)))
+    load = bert_finetune.load_pretrained
+    monkeypatch.setattr(bert_finetune, "load_pretrained", lambda name: load(str(tiny_bert)))
     rows = read_csv(SAMPLE / "val.csv")
     write_csv(tmp_path / "reviews.csv", rows)
     write_csv(tmp_path / "checked.csv", read_csv(SAMPLE / "test.csv"))

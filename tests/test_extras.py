@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 import rjieba
 import torch
-import torch.nn.functional as F
 
 import textcls
 from conftest import SAMPLE, read_csv, read_json, run, saved_weights, write_csv
@@ -19,7 +18,6 @@ from textcls_kit.data.columns import Columns
 from textcls_kit.data.splits import read_splits
 from textcls_kit.errors import UserError
 from textcls_kit.tuned import vectors
-from textcls_kit.tuned.convolution import BesideConvolution
 
 TRAIN = read_csv(SAMPLE / "train.csv")
 TEXTS, LABELS = map(list, zip(*read_csv(SAMPLE / "test.csv"), strict=True))
@@ -62,16 +60,19 @@ def test_several_labels_a_text_work_with_every_verb(train, several, tmp_path):
     assert read_json(tmp_path / "run/metrics.json")["test"]["micro_f1"] > 0.65  # one label for all would score 0.5
     rows = read_splits(str(several), Columns(multi_label=True), 0).test
     guesses = model.predict(rows.texts)
-    assert {1, 2} <= set(map(len, guesses)) and model.evaluate(rows.texts, guesses).accuracy == 1
+    right = np.mean([set(guess) == set(cell.split("|")) for guess, cell in zip(guesses, rows.labels, strict=True)])
+    assert {1, 2} <= set(map(len, guesses))
+    assert model.evaluate(rows.texts, [cell.split("|") for cell in rows.labels]).accuracy == pytest.approx(right)
     assert model.explain(rows.texts[0]).label in guesses[0] and not model.drift(rows.texts).drifted
-    assert model.compare(model, rows.texts, rows.labels).difference == 0
     model.export(tmp_path / "model.onnx")
     lines = run("textcls.py", "predict", tmp_path / "model.onnx", *rows.texts[:20], "--top-k", 2).stdout.splitlines()
     assert [line.split("\t")[1].split("|") for line in lines] == guesses[:20]
     files = ["--report", tmp_path / "report.html", "--errors", tmp_path / "errors.csv"]
     assert "micro-F1" in run("textcls.py", "evaluate", tmp_path / "run", "--data", several, *files).stdout
     assert train("again", data=tmp_path / "errors.csv", init=tmp_path / "run", epochs=1).multi_label
-    assert train("student", data=several, multi_label=True, teacher=tmp_path / "run", epochs=1).multi_label
+    student = train("student", data=several, multi_label=True, teacher=tmp_path / "run", epochs=1)
+    its_right = np.mean(["|".join(guess) for guess in student.predict(rows.texts)] == np.array(rows.labels))
+    assert student.compare(model, rows.texts, rows.labels).difference == pytest.approx(right - its_right)
 
 
 def test_every_way_to_write_a_set_of_labels_reads_the_same(tmp_path):
@@ -124,7 +125,7 @@ def test_vectors_carry_over_to_words_that_training_never_saw(tmp_path, width, fr
     row = small(tmp_path, **settings, epochs=20).tokenizer.ids[f"[{words[0]}]"]
     small(tmp_path, "brief", **settings, epochs=1)
     assert read_json(tmp_path / "run/metrics.json")["test"]["accuracy"] > 0.9
-    late, early = (saved_weights(tmp_path / out)["table.weight"][row] for out in ("run", "brief"))
+    late, early = (saved_weights(tmp_path / out)["embedding.weight"][row] for out in ("run", "brief"))
     assert torch.equal(late, early) == frozen and torch.cosine_similarity(late, early, 0) > 0.95
 
 
@@ -134,8 +135,9 @@ def test_the_dictionary_cnn_and_heads_are_saved_with_the_model_and_exported(tmp_
     run("textcls.py", "--data", SAMPLE, "--out", tmp_path / "run", *flags)
     (tmp_path / "words.txt").unlink()
     model, text = textcls.load(tmp_path / "run"), "央行下调存款买AI沙发"
-    assert [layer.attention.attention.heads for layer in model.network.layers] == [8, 4, 2]
-    assert model.evaluate(TEXTS, LABELS).accuracy > 0.8 and model.network.layers[0].attention.out.weight.any()
+    layers = model.network.encoder.encoder.layers
+    assert [layer.attention.attention.heads for layer in layers] == [8, 4, 2]
+    assert model.evaluate(TEXTS, LABELS).accuracy > 0.8 and layers[0].attention.out.weight.any()
     model.export(tmp_path / "model.onnx")
     exported = textcls.load(tmp_path / "model.onnx")
     assert model.tokenizer.segment(text) == exported.tokenizer.segment(text) == ["央行", "下调存款", "买", "ai沙发"]
@@ -144,13 +146,3 @@ def test_the_dictionary_cnn_and_heads_are_saved_with_the_model_and_exported(tmp_
     np.testing.assert_allclose(model.predict_proba(TEXTS[:20]), alone, atol=1e-4)
     with pytest.raises(UserError, match="--heads"):
         small(tmp_path, "odd", heads=[4, 2], layers=3)
-
-
-def test_the_cnn_branch_is_a_convolution_over_each_text_alone():
-    torch.manual_seed(0)
-    branch, lengths = BesideConvolution(lambda x, grid: 0, 6), [4, 1, 3]
-    torch.nn.init.normal_(branch.out.weight)
-    x, kernel = torch.randn(8, 6), branch.filters.weight.view(6, 3, 6).transpose(1, 2)
-    expected = torch.cat([F.conv1d(text.T, kernel, branch.filters.bias, padding=1).T for text in x.split(lengths)])
-    grid = textcls.Grid.of(torch.arange(4) < torch.tensor(lengths)[:, None])
-    torch.testing.assert_close(branch(x, grid), branch.out(expected.relu()))

@@ -9,7 +9,6 @@ import transformers
 import bert_finetune
 from conftest import SAMPLE, read_csv
 from textcls_kit.errors import UserError
-from textcls_kit.pretrained import hub
 
 TEXTS = [text.replace("“", "").replace("”", "") for text, _ in read_csv(SAMPLE / "test.csv")[:6]]
 RELATIVES = {
@@ -23,7 +22,7 @@ RELATIVES = {
 
 
 def save(name, settings, tiny_bert, folder):
-    ids = {token: i for i, token in enumerate([*hub.load_pretrained(str(tiny_bert)).vocabulary, "[MASK]"])}
+    ids = {token: i for i, token in enumerate([*bert_finetune.load_pretrained(str(tiny_bert)).vocabulary, "[MASK]"])}
     sizes = {"vocab_size": len(ids), "hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
     sizes |= {"intermediate_size": 24, "max_position_embeddings": 80, "initializer_range": 0.3}
     architecture = getattr(transformers, name)
@@ -36,9 +35,11 @@ def save(name, settings, tiny_bert, folder):
 
 @pytest.mark.parametrize("relative", RELATIVES)
 def test_cls_vectors_equal_those_of_transformers(relative, tiny_bert, tmp_path):
-    theirs, pretrained = save(*RELATIVES[relative], tiny_bert, tmp_path), hub.load_pretrained(str(tmp_path))
+    theirs, pretrained = save(*RELATIVES[relative], tiny_bert, tmp_path), bert_finetune.load_pretrained(str(tmp_path))
     wordpiece = bert_finetune.WordPiece(pretrained.vocabulary, bert_finetune.wants_lower_case(pretrained), 80)
-    ours = bert_finetune.pretrained_bert(pretrained)(*wordpiece.collate([wordpiece.encode(text) for text in TEXTS]))
+    ours = bert_finetune.pretrained_bert(pretrained)(*wordpiece.collate([wordpiece.encode(text) for text in TEXTS]))[
+        :, 0
+    ]
     inputs = transformers.BertTokenizer.from_pretrained(tmp_path)(TEXTS, padding=True, return_tensors="pt")
     torch.testing.assert_close(ours, theirs(**inputs).last_hidden_state[:, 0], atol=1e-4, rtol=0)
     config = bert_finetune.Config(data=SAMPLE, out=tmp_path / "run", pretrained=tmp_path, epochs=1)

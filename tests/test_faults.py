@@ -1,7 +1,6 @@
 """When things go wrong, nothing is lost and the user is told why."""
 
 import os
-import resource
 import shutil
 import signal
 import subprocess
@@ -61,14 +60,15 @@ def finished(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize(("stop", "status"), [("SIGINT", 130), ("SIGKILL", -9)])
 def test_a_stopped_command_resumes(finished, tmp_path, stop, status):
     arguments = command("textcls.py", "--out", tmp_path, "--data", SAMPLE)
     heed = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731  (a background job ignores Ctrl-C)
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, preexec_fn=heed) as process:
         while not (tmp_path / "model.pt").exists() and process.poll() is None:
             time.sleep(0.01)
-        process.send_signal(stop)
+        process.send_signal(getattr(signal, stop))
         assert b"Traceback" not in process.stderr.read() and process.wait() == status
     assert textcls.load(tmp_path).predict(["央行降息"])
     assert "resuming" in run("textcls.py", "--out", tmp_path, "--resume").stderr
@@ -78,6 +78,8 @@ def test_a_stopped_command_resumes(finished, tmp_path, stop, status):
 
 @pytest.mark.parametrize("epochs", [1, 3])  # the disk fills under the model, or under a checkpoint
 def test_a_full_disk_spares_the_last_good_model(finished, tmp_path, epochs):
+    resource = pytest.importorskip("resource")
+
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, 500_000))
 
@@ -93,14 +95,81 @@ def test_a_loss_that_is_not_finite_stops_the_run(train, tmp_path):
     assert not (tmp_path / "run/model.pt").exists()
 
 
-def test_running_out_of_memory_names_the_flags(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(
-        textcls.TransformerClassifier, "forward", lambda *_, **__: torch.empty(2**60, dtype=torch.uint8)
-    )
-    monkeypatch.setattr(sys, "argv", ["textcls.py", "--out", str(tmp_path)])
+def test_running_out_of_memory_in_a_training_step_names_the_flags(approach, tmp_path, monkeypatch, capsys):
+    def huge(*_):
+        assert torch.is_grad_enabled()
+        return torch.empty(2**60, dtype=torch.uint8)
+
+    monkeypatch.setattr(textcls, "attention", huge)
+    flags = [word for name, value in approach[1].items() for word in (f"--{name}", str(value))]
+    monkeypatch.setattr(sys, "argv", ["script.py", "--out", str(tmp_path), *flags])
+    with pytest.raises(SystemExit, match="2"):
+        approach[0].main()
+    assert "out of memory. Lower --batch-size" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("where", [(torch, "load"), (torch.Tensor, "to"), (textcls, "attention")])
+def test_running_out_of_memory_while_loading_is_not_blamed_on_the_file(finished, monkeypatch, capsys, where):
+    def full(*_, **__):
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 20.00 MiB")
+
+    monkeypatch.setattr(*where, full)
+    monkeypatch.setattr(sys, "argv", ["textcls.py", "predict", str(finished), "央行降息"])
     with pytest.raises(SystemExit, match="2"):
         textcls.main()
-    assert "out of memory. Lower --batch-size" in capsys.readouterr().err
+    assert "out of memory" in capsys.readouterr().err
+
+
+def test_two_runs_never_share_a_folder(train, tmp_path, monkeypatch):
+    """A second run starts while the first trains. Then a whole run fits in while another reads its data."""
+    log, prepare = textcls.kit.Run.log, textcls.kit.prepare
+
+    def start_another(*arguments):
+        monkeypatch.setattr(textcls.kit.Run, "log", log)
+        for settings in {}, {"overwrite": True}:
+            with pytest.raises(UserError, match="another run is writing"):
+                train(**settings)
+        log(*arguments)
+
+    def be_overtaken(*arguments):
+        job = prepare(*arguments)
+        monkeypatch.setattr(textcls.kit, "prepare", prepare)
+        train("second", epochs=1, seed=7)
+        return job
+
+    monkeypatch.setattr(textcls.kit.Run, "log", start_another)
+    assert train(epochs=1).config["epochs"] == 1
+    monkeypatch.setattr(textcls.kit, "prepare", be_overtaken)
+    with pytest.raises(UserError, match="already holds a finished model"):
+        train("second", epochs=1)
+    assert textcls.load(tmp_path / "second").config["seed"] == 7
+    assert sorted(os.listdir(tmp_path / "second")) == ["history.json", "metrics.json", "model.pt"]
+
+
+@pytest.mark.parametrize(
+    ("name", "edit"),
+    [
+        ("mean_pooling", lambda x, mask: x.masked_fill(~mask[:, :, None], -1e4).amax(1)),
+        ("mean_pooling", lambda x, mask: x.mean(1)),
+        ("positional_encoding", lambda *_: 0),
+        ("attention", lambda q, k, v, mask: torch.nn.functional.scaled_dot_product_attention(q, k, v)),
+    ],
+)
+def test_a_model_that_edited_code_computes_differently_is_refused(finished, monkeypatch, name, edit):
+    monkeypatch.setattr(textcls, name, edit)
+    with pytest.raises(UserError, match="computes differently.*metrics.json"):
+        textcls.load(finished)
+
+
+def test_no_precision_setting_makes_a_good_model_look_edited(train, tmp_path):
+    expected = train(precision="bfloat16", epochs=2).labels
+    torch.set_float32_matmul_precision("medium")
+    try:
+        with torch.autocast("cpu"):
+            for precision in "float32", "bfloat16", "float16", "int8":
+                assert textcls.load(tmp_path / "run", precision=precision).labels == expected
+    finally:
+        torch.set_float32_matmul_precision("highest")
 
 
 def test_a_bad_model_file_gets_a_clear_error_and_runs_no_code(finished, tmp_path):

@@ -6,7 +6,10 @@ import io
 import os
 import socket
 import threading
+import time
 from collections.abc import Iterator
+from dataclasses import replace
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
@@ -15,9 +18,11 @@ import pytest
 import safetensors.torch
 import torch
 
+import bert_finetune
+from bert_finetune import load_pretrained
+from textcls_kit import HubModel, Pretrained
 from textcls_kit.errors import UserError
-from textcls_kit.pretrained import hub
-from textcls_kit.pretrained.hub import Pretrained, load_pretrained
+from textcls_kit.pretrained import downloading, hub
 
 
 def pickled(value: object) -> bytes:
@@ -51,7 +56,7 @@ class Hub(ThreadingHTTPServer):
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
         self.files = dict(MODEL)
-        self.faults: dict[str, list[str | int]] = {}  # what befalls each successive download of a file
+        self.faults: dict[str, list[str | int | dict]] = {}  # what befalls each successive download of a file
         self.requests: list[str] = []
         self.redirects = True
         self.closing = threading.Event()
@@ -76,6 +81,8 @@ class Handler(BaseHTTPRequestHandler):
         match (self.server.faults.get(file) or [None]).pop(0):
             case int(status):
                 self.reply(status)
+            case dict(wait):
+                self.reply(429, wait)
             case "cut":
                 self.reply(200, headers, body[:-2])
             case "stall":
@@ -107,7 +114,9 @@ def server(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[Hub]:
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}/")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))
-        monkeypatch.setattr(hub, "RETRY_PAUSES", (0, 0))
+        monkeypatch.setattr(downloading, "RETRY_PAUSES", (0, 0))
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hf"))
+        monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
         monkeypatch.chdir(tmp_path)
         yield server
         server.closing.set()
@@ -160,13 +169,71 @@ def test_models_do_not_share_files(server: Hub) -> None:
     assert load_pretrained("another/tiny-bert").config == {}
 
 
+def pin(monkeypatch: pytest.MonkeyPatch) -> HubModel:
+    hashes = {file: sha256(content) for file, content in MODEL.items()}
+    monkeypatch.setattr(bert_finetune, "BERT_BASE_CHINESE", replace(bert_finetune.BERT_BASE_CHINESE, sha256=hashes))
+    return bert_finetune.BERT_BASE_CHINESE
+
+
+def cache_as_hugging_face_does(name: str, files: dict[str, bytes]) -> None:
+    """The layout is checked against huggingface_hub's own reader."""
+    import huggingface_hub
+
+    repository = Path("hf", f"models--{name.replace('/', '--')}")
+    for file, content in {"refs/main": b"abc", **{f"snapshots/abc/{f}": data for f, data in files.items()}}.items():
+        (repository / file).parent.mkdir(parents=True, exist_ok=True)
+        (repository / file).write_bytes(content)
+    assert huggingface_hub.try_to_load_from_cache(name, "vocab.txt", cache_dir="hf")
+
+
+def test_a_whole_copy_in_hugging_faces_cache_is_used(server: Hub, monkeypatch: pytest.MonkeyPatch) -> None:
+    pin(monkeypatch)
+    for name in NAME, "bert-base-chinese":
+        cache_as_hugging_face_does(name, MODEL)
+        assert_whole(load_pretrained(name))
+    assert not server.requests
+
+
+@pytest.mark.parametrize("files", [{"vocab.txt": MODEL["vocab.txt"]}, MODEL | {"config.json": b"{}"}])
+def test_a_partial_or_changed_copy_is_not(server: Hub, monkeypatch: pytest.MonkeyPatch, files: dict) -> None:
+    cache_as_hugging_face_does(pin(monkeypatch).name, files)
+    assert_whole(load_pretrained("bert-base-chinese"))
+    assert server.requests
+
+
+def test_offline_mode_makes_no_request(server: Hub, monkeypatch: pytest.MonkeyPatch) -> None:
+    load_pretrained(NAME)
+    server.requests.clear()
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert_whole(load_pretrained(NAME))
+    with pytest.raises(UserError, match="HF_HUB_OFFLINE"):
+        load_pretrained("another/tiny-bert")
+    assert not server.requests
+
+
+@pytest.mark.parametrize("header", ["Retry-After", "a date", "RateLimit"])
+def test_a_busy_servers_wait_is_honoured(server: Hub, monkeypatch: pytest.MonkeyPatch, header: str) -> None:
+    pauses: list[float] = []
+    monkeypatch.setattr(downloading.time, "sleep", pauses.append)
+    headers = {"Retry-After": {"Retry-After": "40"}, "RateLimit": {"RateLimit": '"resolvers";r=0;t=40'}}
+    server.faults["vocab.txt"] = [headers.get(header, {"Retry-After": formatdate(time.time() + 40, usegmt=True)})]
+    assert_whole(load_pretrained(NAME))
+    assert pauses == [pytest.approx(40, abs=10)]
+
+
+def test_a_private_model_is_to_be_fetched_by_hand(server: Hub) -> None:
+    server.faults["config.json"] = [401]
+    with pytest.raises(UserError, match="(?s)private.*hf download.*--pretrained FOLDER"):
+        load_pretrained(NAME)
+
+
 def test_pinned_model_is_held_to_its_checksums(server: Hub, monkeypatch: pytest.MonkeyPatch) -> None:
     assert_download_fails("invalid hash", "bert-base-chinese")
-    monkeypatch.setattr(hub, "PINNED_SHA256", {file: sha256(content) for file, content in MODEL.items()})
+    pinned = pin(monkeypatch)
     assert_whole(load_pretrained("bert-base-chinese"))
-    assert server.requests[0] == f"/{hub.PINNED_MODEL}/resolve/{hub.PINNED_REVISION}/config.json"
+    assert server.requests[0] == f"/{pinned.name}/resolve/{pinned.revision}/config.json"
     server.requests.clear()
-    assert_whole(load_pretrained(hub.PINNED_MODEL))
+    assert_whole(load_pretrained(pinned.name))
     assert not server.requests
 
 
@@ -185,7 +252,7 @@ def test_faults_are_retried_and_never_cached(
     server: Hub, monkeypatch: pytest.MonkeyPatch, file: str, fault: str | int, cause: str
 ) -> None:
     if fault == "stall":
-        monkeypatch.setattr(hub, "STALL_SECONDS", 0.3)
+        monkeypatch.setattr(downloading, "STALL_SECONDS", 0.3)
     server.faults[file] = [fault] * 4  # All three tries of one run, and the first of the next.
     assert_download_fails(cause)
     assert_whole(load_pretrained(NAME))

@@ -1,5 +1,9 @@
-"""Our BERT beside Hugging Face's, with the published weights (two downloads, 1.1 GB in all, once)."""
+"""Our BERT beside Hugging Face's, with the published weights (two downloads, 1.1 GB in all, once).
 
+Without a network these tests skip, unless TEXTCLS_REQUIRE_DOWNLOADS is set, as it is in CI.
+"""
+
+import os
 from pathlib import Path
 
 import pytest
@@ -8,16 +12,29 @@ import transformers
 
 import bert_finetune
 from conftest import ROOT, SAMPLE, read_csv, write_csv
-from textcls_kit.pretrained import hub
+from textcls_kit.errors import UserError
+from textcls_kit.pretrained import downloading
 
 NAME = "google-bert/bert-base-chinese"
 HEADLINES = ROOT.parent / "shared/data/headlines/test.txt"
 TEXTS = [text for text, _ in read_csv(SAMPLE / "test.csv")]
 
 
+def published(name):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HUB_CACHE", os.devnull)  # the tests read the files from our own cache folder
+        if os.environ.get("TEXTCLS_REQUIRE_DOWNLOADS"):
+            return bert_finetune.load_pretrained(name)
+        patch.setattr(downloading, "RETRY_PAUSES", ())
+        try:
+            return bert_finetune.load_pretrained(name)
+        except UserError as error:
+            pytest.skip(f"the published weights are not available: {str(error).splitlines()[0]}")
+
+
 @pytest.fixture(scope="module")
 def pretrained():
-    return hub.load_pretrained(NAME)
+    return published(NAME)
 
 
 @pytest.fixture(scope="module")
@@ -28,15 +45,17 @@ def wordpiece(pretrained):
 @pytest.fixture(scope="module")
 def folder(pretrained):
     """The files that we downloaded, so that Hugging Face need not fetch them again."""
-    return next(Path(torch.hub.get_dir()).glob(f"textcls/*bert-base-chinese@{hub.PINNED_REVISION}"))
+    return next(
+        Path(torch.hub.get_dir()).glob(f"textcls/*bert-base-chinese@{bert_finetune.BERT_BASE_CHINESE.revision}")
+    )
 
 
 def test_cls_vectors_agree(pretrained, wordpiece, folder):
-    ids, lengths, mask = wordpiece.collate([wordpiece.encode(text) for text in TEXTS[:32]])
+    ids, mask = wordpiece.collate([wordpiece.encode(text) for text in TEXTS[:32]])
     with torch.no_grad():
         ours = bert_finetune.pretrained_bert(pretrained)
         theirs = transformers.BertModel.from_pretrained(folder)(ids, mask.long()).last_hidden_state[:, 0]
-        torch.testing.assert_close(ours(ids, lengths, mask), theirs, atol=1e-4, rtol=0)
+        torch.testing.assert_close(ours(ids, mask)[:, 0], theirs, atol=1e-4, rtol=0)
 
 
 def test_a_second_real_model_agrees_and_stays_cased():
@@ -44,20 +63,20 @@ def test_a_second_real_model_agrees_and_stays_cased():
         "google-bert/bert-base-multilingual-cased",
         ["Apple 发布 iPhone 15", "Café in München 很好", "央行降息"],
     )
-    pretrained = hub.load_pretrained(name)
+    pretrained = published(name)
     folder = Path(torch.hub.get_dir(), "textcls", f"{name.replace('/', '--')}@main")
     wordpiece = bert_finetune.WordPiece(pretrained.vocabulary, bert_finetune.wants_lower_case(pretrained), 512)
     inputs = transformers.AutoTokenizer.from_pretrained(folder)(texts, padding=True, return_tensors="pt")
-    ids, lengths, mask = wordpiece.collate([wordpiece.encode(text) for text in texts])
+    ids, mask = wordpiece.collate([wordpiece.encode(text) for text in texts])
     assert torch.equal(ids, inputs.input_ids) and not wordpiece.lower
     with torch.no_grad():
         theirs = transformers.BertModel.from_pretrained(folder)(**inputs).last_hidden_state[:, 0]
         torch.testing.assert_close(
-            bert_finetune.pretrained_bert(pretrained)(ids, lengths, mask), theirs, atol=1e-4, rtol=0
+            bert_finetune.pretrained_bert(pretrained)(ids, mask)[:, 0], theirs, atol=1e-4, rtol=0
         )
 
 
-def test_retraining_keeps_the_classes_that_the_new_rows_lack(tmp_path):
+def test_retraining_keeps_the_classes_that_the_new_rows_lack(pretrained, tmp_path):
     def train(name, labels, **settings):
         rows = [row for row in read_csv(SAMPLE / "train.csv")[:240] if row[1] in labels]
         data = write_csv(tmp_path / f"{name}.csv", rows)

@@ -15,6 +15,7 @@ import textcls
 from conftest import SAMPLE, read_csv, write_csv
 from textcls_kit.errors import UserError
 from textcls_kit.model import cache
+from textcls_kit.tuned import loss
 
 ROWS = read_csv(SAMPLE / "test.csv")
 TEXTS, LABELS = map(list, zip(*ROWS, strict=True))
@@ -164,6 +165,6 @@ def test_retraining_takes_in_new_words_and_classes_and_keeps_what_it_knew(approa
     with pytest.raises(UserError, match="size and shape"):
         train("wider", init=tmp_path / "old", width=64)
     lacking = {"data": rows("lacking", 教育=140, 家居=140), "init": tmp_path / "old"}
-    sheltered = train("sheltered", **lacking)
-    monkeypatch.setattr(textcls.Config, "SHELTER", 0)
-    assert recall(sheltered, "财经", "科技") > recall(train("exposed", **lacking), "财经", "科技") + 0.05
+    protected = train("protected", **lacking)
+    monkeypatch.setattr(loss, "SMALL_MODEL_MARGIN", 0)
+    assert recall(protected, "财经", "科技") > recall(train("exposed", **lacking), "财经", "科技") + 0.05

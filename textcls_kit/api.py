@@ -11,13 +11,14 @@ from torch import nn
 
 from textcls_kit.analysis import comparison, drift, evaluation, explanation
 from textcls_kit.analysis.report import write_report
-from textcls_kit.errors import UserError, require
-from textcls_kit.model import storage
+from textcls_kit.errors import UserError, out_of_memory, require
+from textcls_kit.model import format1, self_check, storage
 from textcls_kit.model.calibration import Calibration
 from textcls_kit.model.classifier import Classifier
-from textcls_kit.model.hardware import Hardware, HardwareOptions, choose_hardware
+from textcls_kit.model.hardware import Hardware, HardwareOptions, Precision, choose_hardware
 from textcls_kit.model.int8 import quantise
 from textcls_kit.model.onnx_file import read_onnx, write_onnx
+from textcls_kit.model.trained_on import TrainedOn
 
 PathLike = str | os.PathLike[str]
 
@@ -41,10 +42,10 @@ class Model(Classifier):
         require(not is_onnx(self.file), f"{self.file} is already exported")
         exact = load(self.file, "cpu", "float32")  # this one's weights may have been rounded
         require(exact.history == self.history, f"{self.file} has been replaced by another model: load it again")
-        return write_onnx(exact, storage.contents(self), Path(path))
+        return write_onnx(exact, storage.contents(exact, exact.network.state_dict()), Path(path))
 
 
-def load(path: PathLike, device: str = "auto", precision: Any = "auto") -> Model:
+def load(path: PathLike, device: str = "auto", precision: Precision = "auto") -> Model:
     """Open a saved model of either kind. `path` is a run folder, the model file in it, or an exported .onnx file."""
     options = HardwareOptions(device=device, precision=precision)
     file = Path(path, storage.MODEL_FILE) if os.path.isdir(path) else Path(path)
@@ -57,31 +58,53 @@ def load(path: PathLike, device: str = "auto", precision: Any = "auto") -> Model
     else:
         saved, exported = storage.read_tensors(file), None
     try:
-        kind, config, labels = saved["kind"], saved["config"], saved["labels"]
-        with storage.uninitialised():
-            tokenizer, network = storage.approach(kind).restore(config, saved["vocabulary"], labels)
-        if exported is None:
-            hardware = _fill(network, saved["weights"], options)
-        else:
-            network, hardware = exported, Hardware(torch.device("cpu"), torch.float32)
-        learnt = Calibration(**saved["calibration"]), saved["reference"], saved["history"]
-        return Model(kind, config, tokenizer, network, labels, hardware, *learnt, file=file.absolute())
+        model = _assemble(format1.upgrade(saved) if saved["format"] == 1 else saved, exported, file)
     except (KeyError, TypeError, AttributeError, IndexError, RuntimeError) as error:
+        if out_of_memory(error):
+            raise
         raise UserError(f"{file} is damaged: its parts do not fit together") from error
+    if exported is None:
+        model.hardware = _place(model.network, options)
+    return model
 
 
 def is_onnx(path: Path) -> bool:
     return path.suffix.lower() == ".onnx"
 
 
-def _fill(network: Any, weights: dict[str, torch.Tensor], options: HardwareOptions) -> Hardware:
-    """Give an empty network its weights, on the device and in the precision that it will predict in."""
-    hardware = choose_hardware(options, network.width)
+def _assemble(saved: dict[str, Any], exported: nn.Module | None, file: Path) -> Model:
+    """The model on the CPU in float32. Its weights are still views of the file."""
+    approach = storage.approach(saved["kind"]).APPROACH
+    with torch.random.fork_rng(devices=[]):  # new layers draw random weights; the caller's generator must not notice
+        tokenizer, network = approach.restore(saved["config"], saved["vocabulary"], len(saved["labels"]))
+    if exported is None:
+        network.load_state_dict(saved["weights"], assign=True)
+    else:
+        network = exported
+    if saved["self_check"]:
+        self_check.verify(saved["self_check"], tokenizer, network, network.state_dict(), file)
+    return Model(
+        approach,
+        saved["config"],
+        tokenizer,
+        network.eval().requires_grad_(False),
+        saved["labels"],
+        Hardware(torch.device("cpu"), torch.float32),
+        Calibration(**saved["calibration"]),
+        saved["reference"],
+        saved["history"],
+        TrainedOn.restore(saved["trained_on"]),
+        file=file.absolute(),
+    )
+
+
+def _place(network: nn.Module, options: HardwareOptions) -> Hardware:
+    """Copy the weights to the device. Linear layers are cast here, once, so that autocast need not in each call."""
+    hardware = choose_hardware(options, network)
     for layer in network.modules():
-        if isinstance(layer, nn.Linear):  # cast here, once, and autocast has no weight to cast in each call
-            layer.to_empty(device="meta").to(hardware.dtype).to_empty(device="cpu")
-    network.load_state_dict(weights)
-    network.to(hardware.device).eval().requires_grad_(False)
+        dtype = hardware.dtype if isinstance(layer, nn.Linear) else torch.float32
+        for name, weight in layer.named_parameters(recurse=False):
+            setattr(layer, name, nn.Parameter(weight.to(hardware.device, dtype, copy=True), requires_grad=False))
     if options.precision == "int8":
         quantise(network)
     return hardware

@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 
 class UserError(ValueError):
@@ -27,7 +27,13 @@ def naming(source: Path | str) -> Iterator[None]:
         raise UserError(f"{source}: {error.strerror}") from None
 
 
-def optional(module: str, feature: str) -> Any:
+def out_of_memory(error: BaseException) -> bool:
+    """torch reports a full CPU, CUDA or MPS device as a RuntimeError, each in its own words."""
+    words = "allocate memory", "not enough memory", "out of memory"
+    return isinstance(error, MemoryError) or any(phrase in str(error).lower() for phrase in words)
+
+
+def optional(module: str, feature: str) -> ModuleType:
     """Import a library that only one feature needs."""
     try:
         return importlib.import_module(module)

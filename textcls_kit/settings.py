@@ -1,16 +1,15 @@
 """Settings as dataclasses: each field is a checked value, a command-line flag and, by its comment, a line of --help."""
 
-import argparse
-import inspect
 import math
 import os
-import re
-from dataclasses import MISSING, dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from types import NoneType, UnionType
-from typing import Annotated, Any, ClassVar, Literal, Self, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from textcls_kit.errors import require
 
+T = TypeVar("T")
 Whole = Annotated[int, "a whole number, 0 or more", lambda x: 0 <= x < 2**63]
 Count = Annotated[int, "a whole number, 1 or more", lambda x: 1 <= x < 2**63]
 Share = Annotated[float, "at least 0 and below 1", lambda x: 0 <= x < 1]
@@ -33,7 +32,7 @@ class Settings:
         return settings
 
     def __post_init__(self) -> None:
-        for name, hint in _hints(type(self)).items():
+        for name, hint in hints(type(self)).items():
             setattr(self, name, _checked(name, getattr(self, name), hint))
 
 
@@ -41,39 +40,17 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def add_flags(parser: argparse.ArgumentParser, settings: type[Settings]) -> None:
-    """Give the parser a flag per field. A flag that is not typed is absent from the parsed arguments."""
-    source = "".join(inspect.getsource(base) for base in reversed(settings.__mro__[:-1]))
-    comments = dict(re.findall(r"^    (\w+): .*?  # (.*)$", source, re.MULTILINE))
-    defaults = {field.name: field.default for field in fields(settings)}
-    for name, hint in _hints(settings).items():
-        kind, default, text = _without_none(hint), defaults[name], comments[name].replace("%", "%%")
-        how: dict[str, Any]
-        if kind is bool:
-            how = {"action": "store_true" if default is False else argparse.BooleanOptionalAction}
-        elif get_origin(kind) is Literal:
-            how = {"choices": get_args(kind)}
-        elif get_origin(kind) is list:
-            names = get_args(kind)[0] is str
-            how = {"nargs": "+", "action": "extend", "metavar": "NAME" if names else "N", "type": str if names else int}
-        elif get_origin(kind) is Annotated:
-            how = {"type": get_args(kind)[0], "metavar": "N" if get_args(kind)[0] is int else "X"}
-        else:
-            how = {}
-        if default not in (None, MISSING) and kind is not bool:
-            text += f" (default: {default})"
-        if name in settings.POSITIONAL:
-            parser.add_argument(name, nargs="*" if get_origin(kind) is list else None, metavar=name.upper(), help=text)
-        else:
-            parser.add_argument(flag(name), default=argparse.SUPPRESS, required=default is MISSING, help=text, **how)
+def from_dict(kind: type[T], values: Mapping[str, Any]) -> T:
+    """Make a dataclass from those values that it has a field for."""
+    return kind(**{field.name: values[field.name] for field in fields(kind) if field.name in values})  # type: ignore[arg-type]
 
 
-def _hints(settings: type[Settings]) -> dict[str, Any]:
-    hints = get_type_hints(settings, include_extras=True)
-    return {field.name: hints[field.name] for field in fields(settings)}
+def hints(settings: type[Settings]) -> dict[str, Any]:
+    found = get_type_hints(settings, include_extras=True)
+    return {field.name: found[field.name] for field in fields(settings)}
 
 
-def _without_none(hint: Any) -> Any:
+def without_none(hint: Any) -> Any:
     return get_args(hint)[0] if get_origin(hint) in (Union, UnionType) else hint
 
 
@@ -81,7 +58,7 @@ def _checked(name: str, value: Any, hint: Any) -> Any:
     """Return the value as plain data, which a model file can hold, or refuse it."""
     if value is None and NoneType in get_args(hint):
         return None
-    kind = _without_none(hint)
+    kind = without_none(hint)
     if get_origin(kind) is Annotated:
         number, wanted, allowed = get_args(kind)
         fits = hasattr(value, "__index__" if number is int else "__float__") and allowed(value)

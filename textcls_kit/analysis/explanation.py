@@ -42,6 +42,7 @@ def explain(model: Classifier, text: str, label: str | None = None) -> Explanati
         given = parted(model.decide(probabilities)[0][0], model.multi_label) or model.labels
         label = max(given, key=lambda name: probabilities[0, model.labels.index(name)])
     column = model.labels.index(label)
+    text = text.encode(errors="ignore").decode()  # jieba refuses a lone surrogate, which no model reads anyway
     dictionary = getattr(model.tokenizer, "dictionary", "")
     words = segmenter(dictionary).cut(shorten(text, 8 * model.config["max_len"]), hmm=False)
     tried = [word for word in dict.fromkeys(words) if word.strip()]

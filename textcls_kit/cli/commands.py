@@ -1,18 +1,15 @@
 """The command line that both scripts share: its verbs, their flags, and how a failure reaches the user."""
 
-import argparse
 import io
 import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-import torch
-
 from textcls_kit.cli import splitting, verbs
+from textcls_kit.cli.flags import Parser
 from textcls_kit.console import note
-from textcls_kit.errors import UserError
-from textcls_kit.settings import Settings, add_flags
+from textcls_kit.errors import UserError, out_of_memory
 from textcls_kit.training.options import RunOptions
 
 VERBS: dict[str, Callable[[Any], object]] = {
@@ -28,11 +25,6 @@ OUT_OF_MEMORY = (
     "out of memory. Lower --batch-size (and raise --accumulate to keep the same training), lower --max-len, "
     "or leave a full GPU with --device cpu."
 )
-
-
-class Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UserError(f"{message} (see {self.prog} --help)")
 
 
 def main(config: type[RunOptions], train: Callable[[Any], object]) -> None:
@@ -51,8 +43,7 @@ def main(config: type[RunOptions], train: Callable[[Any], object]) -> None:
     except (UserError, OSError) as error:
         _fail(str(error))
     except (MemoryError, RuntimeError) as error:
-        named = isinstance(error, MemoryError | torch.OutOfMemoryError)
-        if not (named or "allocate memory" in str(error) or "out of memory" in str(error)):
+        if not out_of_memory(error):
             raise
         _fail(OUT_OF_MEMORY)
 
@@ -60,16 +51,13 @@ def main(config: type[RunOptions], train: Callable[[Any], object]) -> None:
 def _dispatch(arguments: Sequence[str], config: type[RunOptions], train: Callable[[Any], object]) -> None:
     program = os.path.basename(sys.argv[0])
     verb = arguments[0] if arguments and arguments[0] in {"train", *VERBS} else None
-    settings: type[Settings]
     if verb in VERBS:
-        action, settings = VERBS[verb], VERBS[verb].__annotations__["options"]
-        parser = Parser(f"{program} {verb}", description=action.__doc__)
+        action = VERBS[verb]
+        parser = Parser(action.__annotations__["options"], f"{program} {verb}", action.__doc__)
     else:
-        action, settings = train, config
-        epilog = f"Other verbs, each with its own --help: {', '.join(VERBS)}."
-        parser = Parser(program, description=config.__doc__, epilog=epilog)
-    add_flags(parser, settings)
-    action(settings(**vars(parser.parse_intermixed_args(arguments[bool(verb) :]))))
+        action = train
+        parser = Parser(config, program, config.__doc__, f"Other verbs, each with its own --help: {', '.join(VERBS)}.")
+    action(parser.read(arguments[bool(verb) :]))
 
 
 def _fail(message: str) -> NoReturn:

@@ -1,14 +1,17 @@
 """Keeping the work bounded: cutting long texts, taking texts in chunks, and grouping them by length."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import TypeVar
+
+from textcls_kit.console import note
 
 T = TypeVar("T")
+Items = TypeVar("Items", str, list[str], list[int])
 CHUNK_TEXTS = 4096  # enough to sort into even batches
 CHUNK_CHARACTERS = 2_000_000
 
 
-def head_and_tail(items: Any, limit: int) -> Any:
+def head_and_tail(items: Items, limit: int) -> Items:
     """Cut the middle out of a string or list that is too long: a text often begins and ends with its point."""
     return items if len(items) <= limit else items[: limit - limit // 2] + items[len(items) - limit // 2 :]
 
@@ -16,6 +19,11 @@ def head_and_tail(items: Any, limit: int) -> Any:
 def shorten(text: str, characters: int) -> str:
     """A rough first cut, so that no time goes into the part of a huge text that the model will never see."""
     return text if len(text) <= characters else head_and_tail(" ".join(text.split()), characters)
+
+
+def note_cut(lengths: list[int], max_len: int, unit: str) -> None:
+    cut = sum(length > max_len for length in lengths)
+    note(f"length limit: {max_len:,} {unit} (--max-len), which cuts {cut:,} training texts ({cut / len(lengths):.1%})")
 
 
 def chunks(items: Iterable[T], characters: Callable[[T], int]) -> Iterator[list[T]]:

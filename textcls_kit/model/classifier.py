@@ -1,9 +1,9 @@
-"""A trained classifier of either kind: what it needs from an approach, and how it labels texts."""
+"""A trained classifier of either kind: its parts, and how it labels texts."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,33 +12,18 @@ from torch import Tensor, nn
 from textcls_kit.data.labels import joined, parted
 from textcls_kit.data.lengths import chunks, group_by_length
 from textcls_kit.errors import UserError, require
+from textcls_kit.model.approach import Approach, Inputs, Tokenizer
 from textcls_kit.model.cache import Cache
 from textcls_kit.model.calibration import Calibration
 from textcls_kit.model.hardware import Hardware
+from textcls_kit.model.trained_on import TrainedOn
 
 GPU_BATCHES = 16  # times larger than a CPU's, which must fit its caches
 
 
-class Tokenizer(Protocol):
-    """All that the kit knows of an approach, beside its network: `network(*collate(texts))` gives logits."""
-
-    ids: dict[str, int]  # the vocabulary
-    unk: int  # the id of what is not in it
-    batch_tokens: int  # how many tokens to predict on at once, on a CPU
-
-    def encode(self, text: str) -> np.ndarray:
-        """A text's ids, with an entry or a row for each token."""
-
-    def collate(self, texts: Sequence[np.ndarray]) -> tuple[Tensor, ...]:
-        """The network's inputs for some encoded texts, as a named tuple."""
-
-    def state(self) -> dict[str, Any]:
-        """Plain data for the model file, from which the approach's `restore` rebuilds the tokenizer."""
-
-
 @dataclass(repr=False, eq=False)
 class Classifier:
-    kind: str
+    approach: Approach
     config: dict[str, Any]
     tokenizer: Tokenizer
     network: nn.Module
@@ -47,9 +32,14 @@ class Classifier:
     calibration: Calibration = Calibration()
     reference: dict[str, Any] = field(default_factory=dict)  # how the validation texts looked, to measure drift by
     history: list[dict[str, Any]] = field(default_factory=list)  # the figures of each validation
+    trained_on: TrainedOn = TrainedOn()
 
     def __post_init__(self) -> None:
         self.cache, self.multi_label = Cache(len(self.labels)), bool(self.config["multi_label"])
+
+    @property
+    def kind(self) -> str:
+        return self.approach.kind
 
     @property
     def best_step(self) -> int:
@@ -84,14 +74,18 @@ class Classifier:
         parts = [self.cache.get(chunk, compute) for chunk in chunks(checked(texts), len)]
         return torch.from_numpy(np.concatenate(parts))
 
+    def batches(self, encoded: Sequence[np.ndarray]) -> Iterator[tuple[list[int], Inputs]]:
+        """Encoded texts in batches of similar length: the row numbers of each batch, and the network's inputs."""
+        tokens = self.approach.batch_tokens * (1 if self.hardware.device.type == "cpu" else GPU_BATCHES)
+        for rows in group_by_length([len(text) for text in encoded], tokens):
+            yield rows, self.tokenizer.collate([encoded[row] for row in rows])
+
     def logits(self, encoded: Sequence[np.ndarray]) -> Tensor:
-        """Run the network on batches of like length, and return its scores in the order given."""
+        """The network's scores, in the order of the texts."""
         logits = torch.empty(len(encoded), len(self.labels))
-        tokens = self.tokenizer.batch_tokens * (1 if self.hardware.device.type == "cpu" else GPU_BATCHES)
         with torch.no_grad(), self.hardware.autocast():
-            for rows in group_by_length([len(text) for text in encoded], tokens):
-                inputs = self.hardware.place(self.tokenizer.collate([encoded[row] for row in rows]))
-                logits[rows] = self.network(*inputs).float().cpu()
+            for rows, inputs in self.batches(encoded):
+                logits[rows] = self.network(*(part.to(self.hardware.device) for part in inputs)).float().cpu()
         return logits
 
     def __repr__(self) -> str:
@@ -101,6 +95,8 @@ class Classifier:
 def checked(texts: Iterable[str]) -> Iterable[str]:
     if isinstance(texts, str):
         raise UserError("give a list of texts, not one string: [text]")
+    if getattr(texts, "ndim", 1) != 1 or hasattr(texts, "columns") or isinstance(texts, Mapping):
+        raise UserError('give a list of texts or one column of them, such as frame["text"], not a whole table')
     for index, text in enumerate(texts):
         if not isinstance(text, str):
             raise UserError(f"texts[{index}] is {text!r:.40}, not a string")

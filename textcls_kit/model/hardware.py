@@ -2,56 +2,36 @@
 
 import os
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import nn
 
 from textcls_kit.errors import require
+from textcls_kit.model.approach import output_layer
 from textcls_kit.settings import Settings
 
-Batch = tuple[tuple[Tensor, ...], Tensor]  # the network's inputs, and the targets
-
+Precision = Literal["auto", "float32", "bfloat16", "float16", "int8"]
 WIDE = 256  # on a CPU, narrower layers spend more on casting to bfloat16 than they gain from it
 
 
 @dataclass(kw_only=True)
 class HardwareOptions(Settings):
     device: str = "auto"  # cpu, cuda, cuda:N or mps; auto takes CUDA when present, else the CPU
-    precision: Literal["auto", "float32", "bfloat16", "float16", "int8"] = "auto"  # int8 is for prediction on a CPU
+    precision: Precision = "auto"  # int8 is for prediction on a CPU
 
 
-@dataclass(frozen=True)
-class Hardware:
+class Hardware(NamedTuple):
     device: torch.device
     dtype: torch.dtype
 
     def autocast(self) -> torch.autocast:
         """Inside this context, matrix products run in `dtype`."""
-        mixed = self.dtype != torch.float32
-        return torch.autocast(self.device.type, self.dtype if mixed else None, enabled=mixed)
-
-    def place(self, inputs: Iterable[Tensor]) -> tuple[Tensor, ...]:
-        """Move inputs to the device. A mask stays: it decides shapes, and to ask a GPU for one is to wait for it."""
-        return tuple(x if x.dtype == torch.bool else send(x, self.device) for x in inputs)
-
-    def place_batch(self, batch: Batch) -> Batch:
-        return self.place(batch[0]), send(batch[1], self.device)
+        return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
 
     def __str__(self) -> str:
         return f"{self.device} in {str(self.dtype).removeprefix('torch.')}"
-
-
-def send(x: Tensor, device: torch.device | None) -> Tensor:
-    """Copy to a GPU without waiting for it to finish its earlier work. Only CUDA makes that safe."""
-    return x.to(device, non_blocking=device is not None and device.type == "cuda")
-
-
-def fused_attention_pays(queries: Tensor) -> bool:
-    """On a CPU in bfloat16, torch's one call is slower on short rows than the same steps written out."""
-    return not (queries.is_cpu and queries.dtype == torch.bfloat16 and queries.shape[2] <= 256)
 
 
 def choose_device(name: str) -> torch.device:
@@ -64,8 +44,8 @@ def choose_device(name: str) -> torch.device:
     return torch.device(name)
 
 
-def choose_hardware(options: HardwareOptions, width: int) -> Hardware:
-    """Unless a precision was asked for, take the fastest for layers of this width."""
+def choose_hardware(options: HardwareOptions, network: nn.Module) -> Hardware:
+    """Unless a precision was asked for, take the fastest for a network of this width."""
     device = choose_device(options.device)
     if options.precision == "int8":
         require(options.device in ("auto", "cpu"), "--precision int8 needs --device cpu")
@@ -74,7 +54,8 @@ def choose_hardware(options: HardwareOptions, width: int) -> Hardware:
         return Hardware(device, getattr(torch, options.precision))
     if device.type == "cuda":
         return Hardware(device, torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16)
-    fast = device.type == "cpu" and width >= WIDE and cpu_has("avx512_bf16", "amx_bf16")  # emulated, it is slower
+    wide = output_layer(network).in_features >= WIDE
+    fast = device.type == "cpu" and wide and cpu_has("avx512_bf16", "amx_bf16")  # emulated, it is slower
     return Hardware(device, torch.bfloat16 if fast else torch.float32)
 
 

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
 from textcls_kit.data.atomic import replacing
-from textcls_kit.errors import UserError, optional, require
+from textcls_kit.errors import UserError, optional, out_of_memory, require
+from textcls_kit.model import format1
+from textcls_kit.model.approach import Inputs
 from textcls_kit.model.classifier import Classifier
 
 TOLERANCE = 1e-4
@@ -30,22 +30,30 @@ class OnnxNetwork(nn.Module):
         options.log_severity_level, options.intra_op_num_threads = 4, torch.get_num_threads()
         options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to the tokenizer
         self.session = runtime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
-        self.names = [entry.name for entry in self.session.get_inputs()]
+        self.saved = {key: json.loads(value) for key, value in self.session.get_modelmeta().custom_metadata_map.items()}
 
-    def forward(self, *inputs: Tensor) -> Tensor:
-        feed = {name: x.numpy() for name, x in zip(self.names, inputs, strict=True)}
-        return torch.from_numpy(self.session.run(None, feed)[0])
+    def forward(self, ids: Tensor, mask: Tensor) -> Tensor:
+        inputs = _named((ids, mask))
+        if self.saved["format"] == 1:
+            inputs = format1.onnx_inputs(inputs, self.saved["config"])
+        return torch.from_numpy(self.session.run(None, {name: x.numpy() for name, x in inputs.items()})[0])
+
+
+def _named(inputs: Inputs) -> dict[str, Tensor]:
+    ids, mask = inputs
+    return ({"ids": ids} if isinstance(ids, Tensor) else ids._asdict()) | {"mask": mask}
 
 
 def read_onnx(path: Path) -> tuple[dict[str, Any], OnnxNetwork]:
     """What a model file holds beside its weights, and the network."""
     try:
         network = OnnxNetwork(path)
-        metadata = network.session.get_modelmeta().custom_metadata_map
-        return {key: json.loads(value) for key, value in metadata.items()}, network
+        return network.saved, network
     except UserError:
         raise
     except Exception as error:  # ONNX Runtime's errors share no class
+        if out_of_memory(error):
+            raise
         raise UserError(f"{path} is cut short, damaged, or not a file that textcls saved") from error
 
 
@@ -56,8 +64,7 @@ def write_onnx(model: Classifier, contents: dict[str, Any], path: Path) -> float
     rng, words = random.Random(0), [token.strip("[]") for token in model.tokenizer.ids]
     texts = ["".join(rng.choices(words, k=length)) for length in (70, 20, 9, 0, 1, 2, 5, 33, 600)]
     with replacing(path) as file:
-        example: Any = model.tokenizer.collate([model.tokenizer.encode(text) for text in texts[:3]])
-        graph = _traced(model.network, tuple(example), list(example._fields))
+        graph = _traced(model.network, model.tokenizer.collate([model.tokenizer.encode(text) for text in texts[:3]]))
         for key, value in contents.items():
             graph.metadata_props.add(key=key, value=json.dumps(value, ensure_ascii=False, default=Tensor.tolist))
         serialised = graph.SerializeToString()
@@ -69,19 +76,19 @@ def write_onnx(model: Classifier, contents: dict[str, Any], path: Path) -> float
     return gap
 
 
-def _traced(network: nn.Module, inputs: tuple[Tensor, ...], names: list[str]) -> Any:
+def _traced(network: nn.Module, inputs: Inputs) -> Any:
     free = torch.export.ShapesCollection()
-    for x in inputs:
+    for x in _named(inputs).values():
         free[x] = dict.fromkeys(range(x.ndim), torch.export.Dim.DYNAMIC)
     logger = logging.getLogger("torch.onnx")
     level = logger.level
     try:
         logger.setLevel(logging.ERROR)  # it lists the operators of other libraries that it did not find
-        with warnings.catch_warnings(action="ignore"), _SumsAsScatters():
+        with warnings.catch_warnings(action="ignore"):
             program: Any = torch.onnx.export(
                 network,
                 inputs,
-                input_names=names,
+                input_names=list(_named(inputs)),
                 output_names=["logits"],
                 dynamic_shapes=free.dynamic_shapes(network, inputs),
                 verbose=False,
@@ -92,19 +99,3 @@ def _traced(network: nn.Module, inputs: tuple[Tensor, ...], names: list[str]) ->
     for part in [graph, graph.graph, *graph.graph.node]:
         del part.metadata_props[:]  # the exporter's notes, which hold paths of this machine
     return graph
-
-
-class _SumsAsScatters(TorchFunctionMode):
-    """EmbeddingBag would export as a slow loop, and index_add as ScatterND, whose threads may race on a shared row."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is F.embedding_bag:
-            (ids, table), offsets = args, kwargs["offsets"]
-            starts = ids.new_zeros(ids.shape[0] + 1).scatter_add(0, offsets, torch.ones_like(offsets))
-            totals, rows = table.new_zeros(offsets.shape[0], table.shape[1]), starts.cumsum(0)[:-1] - 1
-            vectors = table[ids] * kwargs["per_sample_weights"][:, None]
-        elif func is Tensor.index_add:
-            totals, _, rows, vectors = args
-        else:
-            return func(*args, **(kwargs or {}))
-        return totals.scatter_add(0, rows[:, None].expand_as(vectors), vectors)

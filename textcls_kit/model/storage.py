@@ -2,21 +2,21 @@
 
 import importlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
+from torch import Tensor
 
 from textcls_kit.data.atomic import replacing
-from textcls_kit.errors import UserError, require
+from textcls_kit.errors import UserError, out_of_memory, require
+from textcls_kit.model import self_check
 from textcls_kit.model.classifier import Classifier
 
-FORMAT = 1
+FORMAT = 2
 MODEL_FILE = "model.pt"
 KINDS = {"transformer": "textcls", "bert": "bert_finetune"}  # the only place where the kit names the approaches
 
@@ -25,8 +25,8 @@ def approach(kind: str) -> ModuleType:
     return importlib.import_module(KINDS[kind])
 
 
-def contents(model: Classifier) -> dict[str, Any]:
-    """All of a model but its weights."""
+def contents(model: Classifier, weights: Mapping[str, Tensor]) -> dict[str, Any]:
+    """What the file holds beside the weights."""
     return {
         "format": FORMAT,
         "kind": model.kind,
@@ -36,11 +36,13 @@ def contents(model: Classifier) -> dict[str, Any]:
         "calibration": asdict(model.calibration),
         "reference": model.reference,
         "history": model.history,
+        "trained_on": model.trained_on.state(),
+        "self_check": self_check.record(model.tokenizer, model.network, weights),
     }
 
 
 def save(model: Classifier, weights: Mapping[str, Tensor], path: Path) -> None:
-    write_tensors(contents(model) | {"weights": dict(weights)}, path)
+    write_tensors(contents(model, weights) | {"weights": dict(weights)}, path)
 
 
 def write_tensors(saved: dict[str, Any], path: Path) -> None:
@@ -58,6 +60,8 @@ def read_tensors(path: Path) -> dict[str, Any]:
     except PermissionError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from error
     except Exception as error:  # a damaged archive can raise nearly anything
+        if out_of_memory(error):
+            raise
         raise UserError(f"{path} is cut short, damaged, or not a file that textcls saved") from error
     check_format(saved, path)
     return saved
@@ -72,12 +76,3 @@ def check_format(saved: Any, path: Path) -> None:
 def write_json(value: object, path: Path) -> None:
     with replacing(path) as file:
         file.write(json.dumps(value, ensure_ascii=False, indent=1).encode() + b"\n")
-
-
-class uninitialised(TorchFunctionMode):
-    """Layers built inside this context skip their random start, for weights that are about to be loaded."""
-
-    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if getattr(func, "__module__", None) == nn.init.__name__:
-            return kwargs["tensor"]
-        return func(*args, **(kwargs or {}))

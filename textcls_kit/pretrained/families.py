@@ -1,31 +1,33 @@
 """BERT's relatives, and how to make each into a plain BERT."""
 
-from typing import Any, NamedTuple
+import re
+from dataclasses import dataclass
+from typing import Any
 
 from torch import Tensor
 
 from textcls_kit.errors import require
 
-
-class Family(NamedTuple):
-    prefix: str  # of its weights' names
-    task_embedding: str = ""  # a table whose first row is added to every token, where config.json has use_task_id
-
-
-# By the model_type of config.json. BERT-wwm, RoBERTa-wwm, MacBERT and UER's small models were pretrained in other
-# ways, but are all "bert". Sizes, activation and LayerNorm's epsilon come from config.json.
-FAMILIES = {
-    "bert": Family("bert."),
-    "ernie": Family("ernie.", task_embedding="embeddings.task_type_embeddings.weight"),
-}
+# The model_type of config.json, which is also the prefix of the weights' names. BERT-wwm, RoBERTa-wwm, MacBERT and
+# UER's small models were pretrained in other ways, but are all "bert". Early ERNIE conversions say "bert" too.
+FAMILIES = ["bert", "ernie"]
 SUPPORTED: dict[str, list[Any]] = {  # the first value is what an old config.json without the setting means
-    "model_type": list(FAMILIES),
+    "model_type": FAMILIES,
     "position_embedding_type": ["absolute"],
     "hidden_act": ["gelu", "relu"],
     "is_decoder": [False],
 }
 SIZES = "vocab_size hidden_size num_hidden_layers num_attention_heads intermediate_size max_position_embeddings"
 SENTENCE = "embeddings.token_type_embeddings.weight"
+TASK = "embeddings.task_type_embeddings.weight"
+
+
+@dataclass
+class Pretrained:
+    config: dict[str, Any]
+    vocabulary: list[str]
+    tokenizer: dict[str, Any]  # empty when the model has no tokenizer_config.json
+    weights: dict[str, Tensor]  # named as in the file
 
 
 def check_architecture(config: dict[str, Any]) -> None:
@@ -34,20 +36,21 @@ def check_architecture(config: dict[str, Any]) -> None:
         require(found in values, f"--pretrained: {name} {found} is not supported, only {allowed}")
 
 
-def plain_weights(config: dict[str, Any], vocabulary: list[str], weights: dict[str, Tensor]) -> dict[str, Tensor]:
+def plain_weights(pretrained: Pretrained) -> dict[str, Tensor]:
     """The weights under BERT's own names, without a prefix, once the files are seen to belong together."""
+    config, vocabulary, weights = pretrained.config, pretrained.vocabulary, pretrained.weights
     for name in SIZES.split():
         require(isinstance(config.get(name), int), f"--pretrained: config.json does not describe a BERT: no {name}")
     usable = len(vocabulary) <= config["vocab_size"] and {"[CLS]", "[SEP]"} <= set(vocabulary)
     require(usable, "--pretrained: the vocabulary does not belong to this model")
-    prefix, task = FAMILIES[config.get("model_type", "bert")]
+    prefix = re.compile(rf"^({'|'.join(FAMILIES)})\.")
     weights = {
-        name.removeprefix(prefix).replace(".gamma", ".weight").replace(".beta", ".bias"): weight
+        prefix.sub("", name).replace(".gamma", ".weight").replace(".beta", ".bias"): weight
         for name, weight in weights.items()
     }
-    if task and config.get("use_task_id"):  # the same for every token, as sentence A's row is, so add it to that
-        for name in SENTENCE, task:
+    if config.get("use_task_id"):  # ERNIE 3.0 adds one task vector to every token, so add it to sentence A's vector
+        for name in SENTENCE, TASK:
             fits = name in weights and weights[name].shape[1:] == (config["hidden_size"],)
             require(fits, f"--pretrained: the weight {name} is missing or misshapen")
-        weights[SENTENCE] = weights[SENTENCE].float() + weights[task][0]
+        weights[SENTENCE] = weights[SENTENCE].float() + weights[TASK][0]
     return weights

@@ -2,7 +2,6 @@
 
 import json
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +9,8 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from textcls_kit.errors import UserError
-from textcls_kit.pretrained.families import check_architecture
+from textcls_kit.errors import UserError, out_of_memory
+from textcls_kit.pretrained.families import Pretrained, check_architecture
 
 # The files that can supply each field of `Pretrained`, best first. Weights come last: a bad model fails cheaply.
 FILES = {
@@ -20,14 +19,6 @@ FILES = {
     "tokenizer": ("tokenizer_config.json",),
     "weights": ("model.safetensors", "pytorch_model.bin"),
 }
-
-
-@dataclass
-class Pretrained:
-    config: dict[str, Any]
-    vocabulary: list[str]
-    tokenizer: dict[str, Any]  # empty when the model has no tokenizer_config.json
-    weights: dict[str, Tensor]  # named as in the file
 
 
 def read_folder(folder: Path) -> Pretrained:
@@ -76,9 +67,9 @@ def _parse_weights(path: Path) -> dict[str, Tensor]:
         if path.suffix == ".safetensors":
             return safetensors.torch.load_file(path)
         weights = torch.load(path, map_location="cpu", weights_only=True)
-    except MemoryError:
-        raise
     except Exception as error:  # A damaged pickle can raise nearly anything.
+        if out_of_memory(error):
+            raise
         raise ValueError("it is damaged, or holds something other than weights") from error
     if not isinstance(weights, dict) or not all(isinstance(weight, Tensor) for weight in weights.values()):
         raise ValueError("it is not a table of named weights")

@@ -1,4 +1,8 @@
-"""Adagrad for a table of vectors. It learns as well as torch's, with one sum a row, in about half the time."""
+"""Adagrad (Duchi et al., 2011, "Adaptive Subgradient Methods") for the table of piece vectors. Flag: --table-lr.
+
+Most pieces are rare, and must learn from a few sightings. Adagrad's first step for each is a large one. This version
+keeps one sum of squares for each row, not for each number: it learns as well as torch's, in about half the time.
+"""
 
 import torch
 from torch import Tensor

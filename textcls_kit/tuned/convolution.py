@@ -1,24 +1,25 @@
-"""--cnn: a convolution beside the small model's attention, which mixes each word with its two neighbours."""
+"""A convolution beside attention (Wu et al., 2020, "Lite Transformer with Long-Short Range Attention"). Flag: --cnn.
 
-from typing import Any
+The convolution mixes each word with its two neighbours, which leaves attention free for words that are further apart.
+"""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from textcls_kit.tuned.zero_init import zero_init
+
 
 class BesideConvolution(nn.Module):
-    """Takes the place of an attention module, and adds its own branch to that module's result."""
+    """Wraps an attention module, and adds its own branch to that module's result."""
 
     def __init__(self, attention: nn.Module, width: int) -> None:
         super().__init__()
         self.attention = attention
         self.filters, self.out = nn.Linear(3 * width, width), nn.Linear(width, width)
-        for weight in self.out.parameters():  # the branch starts by changing nothing
-            nn.init.zeros_(weight)
+        zero_init(self.out)
 
-    def forward(self, x: Tensor, grid: Any) -> Tensor:  # (N, D) -> (N, D)
-        continues = (grid.positions > 0)[:, None]  # false where a row begins: no word sees another text, or padding
-        left = F.pad(x, (0, 0, 1, 0))[:-1] * continues
-        right = F.pad(x * continues, (0, 0, 0, 1))[1:]
-        return self.attention(x, grid) + self.out(F.relu(self.filters(torch.cat([left, x, right], 1))))
+    def forward(self, x: Tensor, context: Tensor, mask: Tensor) -> Tensor:  # (B, T, D) -> (B, T, D)
+        padded = F.pad(x * mask[:, :, None], (0, 0, 1, 1))  # zeros before each text, and after its last real word
+        neighbours = torch.cat([padded[:, :-2], x, padded[:, 2:]], 2)  # (B, T, 3 D)
+        return self.attention(x, context, mask) + self.out(F.relu(self.filters(neighbours)))

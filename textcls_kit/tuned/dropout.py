@@ -1,4 +1,4 @@
-"""torch's dropout, with a cheaper draw on a CPU."""
+"""Dropout (Srivastava et al., 2014), with cheaper random numbers on a CPU. BERT uses it."""
 
 import torch
 from torch import Tensor, nn
@@ -6,7 +6,7 @@ from torch import Tensor, nn
 LARGE = 2**16  # numbers in a tensor; below this the draw costs little
 
 
-class Dropout(nn.Dropout):
+class FastDropout(nn.Dropout):
     """On a CPU torch draws a random number for each activation, on one core. Here each draw of 64 bits serves four."""
 
     def forward(self, x: Tensor) -> Tensor:

@@ -1,8 +1,8 @@
 """The small model's settings that follow from the size of the data, where the user has left them open."""
 
 import math
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Protocol
 
 from textcls_kit.errors import require
 
@@ -10,7 +10,30 @@ LONG_TEXT = 100  # characters, on average
 TABLE_NUMBERS = 10_000_000  # 40 MB of piece vectors
 
 
-def fit_to_data(config: Any, texts: list[str], classes: int) -> Any:
+class OpenSizes(Protocol):
+    max_len: int | None
+    max_pieces: int | None
+    width: int | None
+    layers: int | None
+    heads: list[int] | None
+    layer_drop: float | None
+    epochs: int | None
+    batch_size: int | None
+
+
+@dataclass(kw_only=True)
+class Sizes:
+    max_len: int
+    max_pieces: int
+    width: int
+    layers: int
+    heads: list[int]  # one number for each layer
+    layer_drop: float
+    epochs: int
+    batch_size: int
+
+
+def fit_to_data(config: OpenSizes, texts: list[str], classes: int) -> Sizes:
     lengths = [len(text) for text in texts]
     long = sum(lengths) > LONG_TEXT * len(texts)  # such texts cost more a step, and teach more
     passes, steps = (5, 300) if long else (8, 1200)  # a run has at least as many of each
@@ -18,8 +41,7 @@ def fit_to_data(config: Any, texts: list[str], classes: int) -> Any:
     near_root = 2 ** round(math.log2(len(texts)) / 2 - 0.6)  # some two thirds of the square root of the rows
     batch_size = config.batch_size or min(max(16, near_root), 256)
     heads = _heads_by_layer(config.heads or [2], config.layers, width)
-    return replace(
-        config,
+    return Sizes(
         max_len=config.max_len or min(max(2048, *lengths), 8192),
         max_pieces=config.max_pieces or max(TABLE_NUMBERS // width, len(texts)),
         width=width,

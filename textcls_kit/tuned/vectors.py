@@ -1,4 +1,4 @@
-"""--vectors: start the small model's word vectors from a word2vec text file."""
+"""Pretrained word vectors (Mikolov et al., 2013, word2vec) as the start of the small model's table. Flag: --vectors."""
 
 import bz2
 import gzip
@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from textcls_kit.console import note
 from textcls_kit.data.lines import decoded_lines
 from textcls_kit.errors import UserError, naming, require
-from textcls_kit.model.hardware import send
+from textcls_kit.tuned.subwords import SubwordVocabulary
 
 COMMON_WORDS = 30_000  # the file's first words join the vocabulary too: new texts will hold some of them
 OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -27,28 +27,25 @@ WEIGHT = 4.5  # of such a word at least, against the median piece
 DAMPING = 0.01  # of their gradients. Undamped, Adagrad's first steps write over what the vectors know.
 
 
-def add_vectors(config: Any, vocabulary: Any, table: nn.EmbeddingBag, clean: Callable[[str], str]) -> None:
-    """Write the file's vectors into the table, which grows by the common words that the vocabulary lacks."""
+def add_vectors(path: Path, vocabulary: SubwordVocabulary, table: Tensor, freeze: bool) -> tuple[Tensor, Tensor]:
+    """The table with the file's vectors, and the share of its gradient that each row gets. The vocabulary and the
+    table grow by the file's common words."""
     words = {piece[1:-1] for piece in vocabulary.ids if len(piece) > 2 and piece[0] + piece[-1] == "[]"}
-    found = read_vectors(Path(config.vectors), words, clean)
+    found = read_vectors(path, words, vocabulary.clean)
     covered = len(words & found.keys())
-    require(covered > 0, f"{config.vectors} holds none of the words of the training texts")
+    require(covered > 0, f"{path} holds none of the words of the training texts")
     note(
-        f"{config.vectors}: vectors for {covered:,} of the {len(words):,} training words "
+        f"{path}: vectors for {covered:,} of the {len(words):,} training words "
         f"({covered / len(words):.1%}), and for {len(found) - covered:,} other common words"
     )
     rows = [vocabulary.ids.setdefault(f"[{word}]", len(vocabulary.ids)) for word in found]
-    added = len(vocabulary.ids) - len(vocabulary.weights)
+    added = len(vocabulary.ids) - len(table)
     typical = WEIGHT * np.median(vocabulary.weights)
     vocabulary.weights = np.pad(vocabulary.weights, (0, added))
     vocabulary.weights[rows] = np.maximum(vocabulary.weights[rows], typical)
-    weight = F.pad(table.weight.detach(), (0, 0, 0, added))
-    weight[rows] = LENGTH * _to_width(torch.from_numpy(np.stack(list(found.values()))), weight.shape[1])
-    table.weight, table.num_embeddings = nn.Parameter(weight), len(weight)
-    if config.freeze_vectors:
-        require(bool(config.table_lr) or not config.weight_decay, "--weight-decay would shrink the frozen vectors")
-    learns = torch.ones(len(weight), 1).index_fill(0, torch.tensor(rows), 0 if config.freeze_vectors else DAMPING)
-    table.weight.register_hook(lambda gradient: _scaled(gradient, send(learns, gradient.device)))
+    table = F.pad(table, (0, 0, 0, added))
+    table[rows] = LENGTH * _to_width(torch.from_numpy(np.stack(list(found.values()))), table.shape[1])
+    return table, torch.ones(len(table)).index_fill(0, torch.tensor(rows), 0 if freeze else DAMPING)
 
 
 def read_vectors(path: Path, wanted: Container[str], clean: Callable[[str], str]) -> dict[str, np.ndarray]:
@@ -97,11 +94,3 @@ def _to_width(vectors: Tensor, width: int) -> Tensor:
     centred = vectors - vectors.mean(0)
     directions = torch.linalg.eigh(centred.T @ centred).eigenvectors[:, -width:]
     return F.pad(F.normalize(centred @ directions), (0, width - directions.shape[1]))
-
-
-def _scaled(gradient: Tensor, learns: Tensor) -> Tensor:
-    if not gradient.is_sparse:
-        return gradient * learns
-    gradient = gradient.coalesce()
-    gradient.values().mul_(learns[gradient.indices()[0]])
-    return gradient

@@ -1,0 +1,62 @@
+"""The validation rows: their batches, and the figures and the calibration that a network's logits give."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from textcls_kit.analysis import drift
+from textcls_kit.analysis.evaluation import Evaluation
+from textcls_kit.data.labels import NONE
+from textcls_kit.data.splits import Splits
+from textcls_kit.model.calibration import calibrate
+from textcls_kit.model.classifier import Classifier
+from textcls_kit.model.targets import as_targets, cross_entropy
+from textcls_kit.settings import Merit
+from textcls_kit.training.distributed import Processes
+
+
+@dataclass
+class Result:
+    logits: Tensor  # in the order of the rows
+    loss: float
+    accuracy: float
+    macro_f1: float
+    score: tuple[float, float]  # the figure that --keep-best names, and the negative loss, which breaks a tie
+
+
+class Validation:
+    def __init__(self, model: Classifier, splits: Splits, keep_best: Merit, processes: Processes) -> None:
+        self.model, self.rows, self.keep_best, self.processes = model, splits.val, keep_best, processes
+        self.at_least_one = not model.multi_label or NONE not in splits.train.labels
+        self.texts = [model.tokenizer.encode(text) for text in self.rows.texts]
+        self.targets = as_targets(self.rows.labels, model.labels, model.multi_label)
+        batches = list(model.batches(self.texts))
+        mine = batches[processes.rank :: processes.size] or batches[-1:]  # every process needs some logits to give
+        self.order = [row for rows, _ in mine for row in rows]
+        self.batches = [inputs for _, inputs in mine]
+
+    def score(self, logits: Tensor) -> Result:
+        """`logits` are those of `batches`. Every process gets the same result, so all take the same decisions."""
+        whole = torch.empty(len(self.texts), logits.shape[1])
+        for rows, part in self.processes.gather((self.order, logits)):
+            whole[rows] = part
+        if not whole.isfinite().all():
+            return Result(whole, math.nan, 0, 0, (0, 0))
+        loss = float(cross_entropy(whole, self.targets, self.model.multi_label))  # a mean of rows, not of batches
+        scores = self.evaluate(whole)
+        figure = {"macro-f1": scores.macro_f1, "accuracy": scores.accuracy, "loss": 0}[self.keep_best]
+        return Result(whole, loss, scores.accuracy, scores.macro_f1, (figure, -loss))
+
+    def evaluate(self, logits: Tensor) -> Evaluation:
+        """Calibrate the model on its validation logits, and score it."""
+        calibration = calibrate(logits, self.targets, self.model.multi_label, self.at_least_one)
+        self.model.calibration = calibration
+        return Evaluation(self.model, self.rows.texts, self.rows.labels, calibration.probabilities(logits))
+
+    def settle(self, logits: Tensor) -> Evaluation:
+        """Give the model the calibration and the drift counts of the weights that gave these logits."""
+        evaluation = self.evaluate(logits)
+        self.model.reference = drift.reference(self.model, self.texts, logits)
+        return evaluation
