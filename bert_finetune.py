@@ -135,12 +135,16 @@ class DatasetIterator:
         return self.full_batches + (1 if self.residue else 0)
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        order = self.rng.permutation(len(self.texts)).tolist()
-        pool = 8 * self.batch_size  # padding costs as much as real tokens, so sort each 8 batches' rows by length
-        for start in range(0, len(order), pool):
-            order[start : start + pool] = sorted(order[start : start + pool], key=lambda row: len(self.texts[row]))
-        for index in self.rng.permutation(len(self)):
-            rows = order[index * self.batch_size : (index + 1) * self.batch_size]  # the last index gives the residue
+        order, size = self.rng.permutation(len(self.texts)).tolist(), self.batch_size
+        full, residue = order[: self.full_batches * size], order[self.full_batches * size :]
+        # Padding costs as much time as real tokens. So sort a few batches' rows at a time by length, before cutting.
+        pool = size * min(8, 1 + self.full_batches // 4)
+        for start in range(0, len(full), pool):
+            full[start : start + pool] = sorted(full[start : start + pool], key=lambda row: len(self.texts[row]))
+        batches = [full[index * size : (index + 1) * size] for index in self.rng.permutation(self.full_batches)]
+        if self.residue:
+            batches.append(residue)
+        for rows in batches:
             ids, mask = pad([self.texts[row] for row in rows])
             yield ids, mask, self.labels[rows]
 

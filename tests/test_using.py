@@ -158,9 +158,10 @@ def test_retraining_takes_in_new_words_and_classes_and_keeps_what_it_knew(approa
     )
     new, alone = train("new", data=few, init=tmp_path / "old"), train("alone", data=few)
     assert new.labels == [*old.labels, "家居"] and recall(new, "家居") > 0.5
-    assert recall(new, *old.labels) > max(recall(old, *old.labels) - 0.25, recall(alone, *old.labels) + 0.1)
+    assert recall(new, *old.labels) > recall(alone, *old.labels) + 0.1
     if approach[0] is not textcls:
-        return  # classes without rows survive only in a pretrained BERT, which test_real_bert.py shows
+        return  # a BERT keeps more than this only if it was pretrained, which test_real_bert.py shows
+    assert recall(new, *old.labels) > recall(old, *old.labels) - 0.25
     assert "[沙发]" in new.tokenizer.ids.keys() - old.tokenizer.ids.keys()
     with pytest.raises(UserError, match="size and shape"):
         train("wider", init=tmp_path / "old", width=64)
