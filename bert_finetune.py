@@ -36,11 +36,10 @@ from textcls import (
     evaluate,
     lr_schedule,
     pad,
-    to_device,
     update_weights,
 )
 from textcls_kit import Count, Rate, Share, Whole, tuned
-from textcls_kit import load as load
+from textcls_kit import load as load  # so that users can call bert_finetune.load
 
 # 1. WordPiece
 
@@ -52,13 +51,14 @@ LOOKALIKES = {"“": '"', "”": '"', "‘": "'", "’": "'", "—": "-", "…":
 
 @cache
 def spell(char: str, lower: bool) -> str:
-    """A character as BERT's pretraining saw it. Spaces around Han and punctuation make each a word of its own."""
+    """BERT's cleaning, which takes the place of `clean_text`: a character must look as it did in pretraining. Spaces
+    around Han characters and punctuation make each a word of its own."""
     kind = unicodedata.category(char)
     if char in "\t\n\r" or kind[0] == "Z":
         return " "
     if kind in ("Cc", "Cf", "Co", "Cs") or char == "\ufffd":
         return ""
-    if lower:  # uncased models lose accents too
+    if lower:  # an "uncased" model knows only small letters, and no accents
         char = "".join(part for part in unicodedata.normalize("NFD", char) if unicodedata.category(part) != "Mn")
         char = char.lower()
     return f" {char} " if HAN.match(char) or kind[0] == "P" or (char and char in string.punctuation) else char
@@ -83,18 +83,21 @@ class WordPiece:
         ids, start = [], 0
         while start < len(word):
             prefix = "##" if start else ""  # marks a piece that continues a word
-            end = next((end for end in range(len(word), start, -1) if prefix + word[start:end] in self.ids), None)
-            if end is None:
+            end = len(word)
+            while end > start and prefix + word[start:end] not in self.ids:
+                end -= 1
+            if end == start:  # not even one character is known
                 return [self.unk]
             ids.append(self.ids[prefix + word[start:end]])
             start = end
         return ids
 
     def split(self, text: str) -> list[int]:
-        words = "".join([spell(char, self.lower) for char in kit.shorten(text, 8 * self.max_len)]).split()
+        text = kit.shorten(text, 8 * self.max_len)  # in characters: spend no time on the middle of a huge text
+        words = "".join([spell(char, self.lower) for char in text]).split()
         return [i for word in words for i in (self.pieces(word) if len(word) <= 100 else [self.unk])]
 
-    def frame(self, ids: list[int]) -> np.ndarray:
+    def frame(self, ids: list[int]) -> np.ndarray:  # a text that is too long keeps its start and its end
         return np.array([self.cls, *kit.head_and_tail(ids, self.max_len - 2), self.sep], np.int32)
 
     def encode(self, text: str) -> np.ndarray:
@@ -112,7 +115,7 @@ class WordPiece:
 
 
 def wants_lower_case(pretrained: kit.Pretrained) -> bool:
-    """bert-base-chinese claims to be cased but has no capitals, so every capitalised word would be [UNK]."""
+    """bert-base-chinese says that it keeps capitals, but its vocabulary has none: each such word would be [UNK]."""
     return bool(pretrained.tokenizer.get("do_lower_case", True)) or "A" not in pretrained.vocabulary
 
 
@@ -138,7 +141,7 @@ class DatasetIterator:
         order, size = self.rng.permutation(len(self.texts)).tolist(), self.batch_size
         full, residue = order[: self.full_batches * size], order[self.full_batches * size :]
         # Padding costs as much time as real tokens. So sort a few batches' rows at a time by length, before cutting.
-        pool = size * min(8, 1 + self.full_batches // 4)
+        pool = size * min(8, 1 + self.full_batches // 4)  # fewer in a small set, or every epoch has the same batches
         for start in range(0, len(full), pool):
             full[start : start + pool] = sorted(full[start : start + pool], key=lambda row: len(self.texts[row]))
         batches = [full[index * size : (index + 1) * size] for index in self.rng.permutation(self.full_batches)]
@@ -196,8 +199,9 @@ class BertLayer(nn.Module):
         self.activation, self.dropout = getattr(F, config.hidden_act), dropout
 
     def forward(self, x: Tensor, mask: Tensor, keep: int | None = None) -> Tensor:
-        """(B, T, D) -> (B, T, D). With `keep`, only the first `keep` tokens are computed; they still look at all T."""
-        x, context = x[:, :keep], x
+        context = x  # (B, T, D): every token is there to be looked at
+        if keep is not None:  # to save time, compute a result for the first `keep` tokens only
+            x = x[:, :keep]
         x = self.attention_norm(x + self.dropout(self.attention(x, context, mask)))
         return self.output_norm(x + self.dropout(self.contract(self.activation(self.expand(x)))))
 
@@ -220,9 +224,9 @@ class Bert(nn.Module):
             layer.dropout = nn.Identity()  # what does not learn cannot overfit
 
     def forward(self, ids: Tensor, mask: Tensor, keep: int | None = None) -> Tensor:  # (B, T) -> (B, T, D)
-        return self.encode(self.embeddings(ids), mask, keep=keep)
+        return self.run_layers(self.embeddings(ids), mask, keep=keep)
 
-    def encode(self, x: Tensor, mask: Tensor, layers: slice = slice(None), keep: int | None = None) -> Tensor:
+    def run_layers(self, x: Tensor, mask: Tensor, layers: slice = slice(None), keep: int | None = None) -> Tensor:
         """Run all layers, or a slice of them. The last one need only compute the `keep` tokens that the head reads."""
         for layer in self.layers[layers]:
             x = layer(x, mask, keep if layer is self.layers[-1] else None)
@@ -279,6 +283,7 @@ PUBLISHED_NAMES = {  # our name for each part of the model, and its name in the 
 
 
 def download(url: str, file: Path, sha256: str | None) -> None:
+    """torch.hub is PyTorch's download helper. It is not the Hugging Face hub, which is the website with the files."""
     torch.hub.download_url_to_file(url, str(file), hash_prefix=sha256)  # it refuses a file with another hash
 
 
@@ -323,7 +328,7 @@ def fit(
     scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
     best, step, total = BestModel(network), 0, settings.epochs * len(iterator)
     done = run.resume(optimizers, scaler, best, total)  # 0, unless an interrupted run goes on
-    tokens = 2048 if device.type == "cpu" else 8192  # how many go through the network at once, which bounds memory
+    token_budget = 2048 if device.type == "cpu" else 8192  # tokens in one forward pass, which bounds memory
 
     for _epoch in range(settings.epochs):
         for batch in iterator:
@@ -332,8 +337,8 @@ def fit(
                 continue
             network.train()
             size, length = batch[0].shape  # B and T. A batch with too many tokens is accumulated from parts.
-            for part in run.split(np.arange(size), min(settings.batch_size, max(1, tokens // length))):
-                ids, mask, labels = to_device((tensor[part] for tensor in batch), device)
+            for part in run.split(np.arange(size), min(settings.batch_size, max(1, token_budget // length))):
+                ids, mask, labels = kit.to_device((tensor[part] for tensor in batch), device)
                 with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
                     logits = network(ids, mask)
                     loss = criterion(logits, labels)
@@ -390,8 +395,9 @@ class Settings(Options, tuned.BertSizes):
 
 def train(config: Config) -> kit.Model:
     job = kit.prepare(config, APPROACH)  # reads the data, and sets the validation and test rows aside
-    config, data, dropout = job.config, job.data, tuned.FastDropout(job.config.dropout)
-    if job.earlier:  # --init: kit.Run copies that model's weights in
+    config, data = job.config, job.data
+    dropout = tuned.FastDropout(config.dropout)  # nn.Dropout, with cheaper random numbers
+    if job.earlier:  # --init goes on from a saved model; kit.Run copies its weights in
         tokenizer = WordPiece.restore(job.earlier.tokenizer.state(), 128)
         bert = Bert(BertConfig(**job.earlier.config["shape"]), dropout)
     else:
@@ -428,6 +434,7 @@ def restore(config: dict[str, Any], saved: dict[str, Any], classes: int) -> tupl
 
 
 TO_SHORTEN = "fewer --epochs, a lower --max-len, a higher --freeze, a GPU, or the small model of textcls.py"
+# The kit uses clean_text only to recognise copies of a text, which must not be in both training and validation.
 APPROACH = kit.Approach("bert", clean_text, restore, batch_tokens=1024, to_shorten=TO_SHORTEN)
 
 

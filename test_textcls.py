@@ -70,7 +70,7 @@ def test_words_are_jiebas_whatever_the_program_adds_to_the_global_tokenizer(monk
 
 def test_rare_and_unseen_words_are_unknown():
     vocabulary = Vocabulary(100)
-    vocabulary.add([["股票", "上涨"], ["股票", "下跌"]], min_freq=2, most=100)
+    vocabulary.learn(["股票上涨", "股票下跌"], min_freq=2, most=100)
     assert list(vocabulary.ids) == ["<pad>", "<unk>", "股票"]
     assert vocabulary.encode("股票上涨沙发").tolist() == [2, textcls.UNK, textcls.UNK]
 
@@ -212,7 +212,7 @@ def test_no_row_is_lost_or_repeated_for_any_row_count_and_batch_size():
         texts = [np.full(1 + row % 5, row) for row in range(rows)]
         iterator = DatasetIterator(texts, torch.arange(rows), size)
         next(iter(iterator))  # a pass that is left midway must not shorten the next
-        dataset = textcls.TextClassificationDataset(texts, torch.arange(rows), Vocabulary(100))
+        dataset = textcls.TextClassificationDataset(texts, torch.arange(rows))
         for batches in list(iterator), list(map(dataset.batch, dataset.shuffle(size, np.random.default_rng(0)))):
             assert sorted(torch.cat([labels for *_, labels in batches]).tolist()) == list(range(rows))
             assert len(batches) == len(iterator) == math.ceil(rows / size)

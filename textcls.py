@@ -5,17 +5,17 @@
     python textcls.py --data FOLDER_OR_FILE --preset classic    # exactly the method of sections 1 to 5
     python textcls.py --data FOLDER_OR_FILE                     # the same, with better parts passed in by section 6
 
-`kit` is plumbing: files, the command line, saving. `tuned` is chapter three, and only section 6 uses it.
+`kit` is plumbing: files, the command line, saving. `tuned` is chapter three: techniques that beat the usual textbook
+recipe. Only section 6 uses it.
 Shapes: B texts in a batch, T words in the longest of them, D the model's width, H attention heads, C classes.
 """
 
 import math
 import re
-import sys
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Sized
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from typing import Any, Literal
@@ -27,8 +27,8 @@ from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 
 import textcls_kit as kit
-from textcls_kit import Amount, Count, Rate, Share, Whole, tuned
-from textcls_kit import load as load
+from textcls_kit import Amount, Count, Rate, Share, Whole, tuned  # the first five are numbers with checked ranges
+from textcls_kit import load as load  # so that users can call textcls.load
 
 # 1. Cleaning
 
@@ -42,15 +42,15 @@ def clean_char(char: str) -> str:
     category = unicodedata.category(char)
     if char.isspace():
         return " "
-    if category in ("Cc", "Cf", "Co", "Cs") and char != "\u200d" or char == "\ufffd":
-        return ""  # control, invisible, private and broken characters
+    if (category in ("Cc", "Cf", "Co", "Cs") and char != "\u200d") or char == "\ufffd":
+        return ""  # Unicode's codes for control, invisible, private and broken characters
     if category != "No":  # "other numbers" stay as they are: 10² is not 102
         char = unicodedata.normalize("NFKC", char)  # full width to half width: Ａ３％ -> A3%
     return PUNCTUATION.get(char, char.lower())
 
 
 def clean_text(text: str) -> str:
-    """One spelling for what people type in many ways. Training and prediction both start here."""
+    """One spelling for what people type in many ways. A new rule that spans characters also goes in tuned/folding."""
     text = GARBAGE.sub("", "".join(map(clean_char, text)))
     return " ".join(unicodedata.normalize("NFC", text).split())  # NFC joins an accent to its letter
 
@@ -81,18 +81,22 @@ class Vocabulary:
         self.ids = {word: i for i, word in enumerate(known.split("\n"))}
 
     def segment(self, text: str) -> list[str]:
-        text = kit.shorten(text, 6 * self.max_len)  # spend no time on the middle of a huge text
+        text = kit.shorten(text, 6 * self.max_len)  # in characters: spend no time on the middle of a huge text
         return jieba_segmenter().lcut(clean_text(text), HMM=False) or [" "]  # HMM=False: do not guess new words
 
-    def add(self, texts: list[list[str]], min_freq: int, most: int) -> None:
-        """Give ids to the commonest words of the training texts. A rare word would learn little, so it stays UNK."""
-        counts = Counter(word for words in texts for word in words if word not in self.ids)
+    def learn(self, texts: list[str], min_freq: int, most: int) -> list[np.ndarray]:
+        """Give ids to the commonest words of the training texts, and encode those. A rare word stays UNK."""
+        segmented = [self.segment(text) for text in texts]
+        kit.note_cut([len(words) for words in segmented], self.max_len, "words")
+        counts = Counter(word for words in segmented for word in words if word not in self.ids)
         for word, count in counts.most_common(most):
             if count >= min_freq:
                 self.ids[word] = len(self.ids)
+        return [self.look_up(words) for words in segmented]
 
     def look_up(self, words: list[str]) -> np.ndarray:
-        return np.array([self.ids.get(word, UNK) for word in kit.head_and_tail(words, self.max_len)])
+        kept = kit.head_and_tail(words, self.max_len)  # a text that is too long keeps its start and its end
+        return np.array([self.ids.get(word, UNK) for word in kept])
 
     def encode(self, text: str) -> np.ndarray:
         return self.look_up(self.segment(text))
@@ -119,8 +123,8 @@ def pad(texts: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
 class TextClassificationDataset:
     """The training texts as ids, segmented once and not in every epoch, and their labels as class numbers."""
 
-    def __init__(self, texts: list[np.ndarray], labels: Tensor, vocabulary: kit.Tokenizer) -> None:
-        self.texts, self.labels, self.vocabulary = texts, labels, vocabulary
+    def __init__(self, texts: Sequence[Sized], labels: Tensor, collate: Callable[..., kit.Inputs] = pad) -> None:
+        self.texts, self.labels, self.collate = texts, labels, collate
 
     def shuffle(self, batch_size: int, rng: np.random.Generator) -> list[np.ndarray]:
         """The row numbers of each batch of one epoch. Texts of similar length go together, to need less padding."""
@@ -129,7 +133,7 @@ class TextClassificationDataset:
         return [order[start : start + batch_size] for start in rng.permutation(range(0, len(order), batch_size))]
 
     def batch(self, rows: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
-        ids, mask = self.vocabulary.collate([self.texts[row] for row in rows])
+        ids, mask = self.collate([self.texts[row] for row in rows])
         return ids, mask, self.labels[rows]
 
 
@@ -137,7 +141,7 @@ class TextClassificationDataset:
 
 
 @dataclass
-class ModelConfig:
+class ModelConfig:  # the numbers of --preset classic; the default model is much smaller
     vocab_size: int
     classes: int
     width: int = 256  # D, the size of a word's vector; d_model in the paper
@@ -147,16 +151,15 @@ class ModelConfig:
     head_layers: int = 2  # linear layers in the classification head, after the pooling
     dropout: float = 0.1
     pre_norm: bool = False  # normalise before each sublayer (Xiong et al., 2020), not after it
-    norm_eps: float = 1e-5
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor) -> Tensor:
     """Scaled dot-product attention: softmax(q kᵀ / √d) v, with q, k, v and the result all (B, H, T, d).
 
-    Each word compares its query with the key of every word, and takes a weighted mean of their values: the better a
-    key matches, the larger its weight.
+    These are three learnt views of a word: its query is what it looks for, its key is what it offers, and its value
+    is what it passes on. Each word takes a weighted mean of all values; the better a key matches, the more it counts.
     """
-    scores = q @ k.transpose(2, 3) / math.sqrt(q.shape[3])  # (B, H, T, T); without √d, one score would take all
+    scores = q @ k.transpose(2, 3) / math.sqrt(q.shape[3])  # (B, H, T, T); √d keeps softmax from being too sharp
     padding = mask[:, None, None, :] == 0  # (B, 1, 1, T): the same keys are hidden from every head and every query
     scores = scores.masked_fill(padding, torch.finfo(scores.dtype).min)  # -1e9 would overflow in float16
     return scores.softmax(3) @ v  # softmax makes each word's weights sum to 1, and those of padding 0
@@ -192,10 +195,10 @@ class EncoderLayer(nn.Module):
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.attention: nn.Module = MultiHeadAttention(config.width, config.heads)
+        self.attention = MultiHeadAttention(config.width, config.heads)
         self.expand = nn.Linear(config.width, config.feed_forward)
         self.contract = nn.Linear(config.feed_forward, config.width)
-        self.norm1, self.norm2 = (nn.LayerNorm(config.width, config.norm_eps) for _ in range(2))
+        self.norm1, self.norm2 = nn.LayerNorm(config.width), nn.LayerNorm(config.width)
         self.dropout, self.pre_norm = nn.Dropout(config.dropout), config.pre_norm
 
     def feed_forward(self, x: Tensor) -> Tensor:
@@ -211,7 +214,7 @@ class EncoderLayer(nn.Module):
 
 
 class Encoder(nn.Module):
-    """Adds each word's position, and runs the layers: all of them, or the first `depth`."""
+    """Adds each word's position, and runs the layers. Only chapter three gives a `depth`, to run fewer of them."""
 
     def __init__(self, layers: Iterable[EncoderLayer]) -> None:
         super().__init__()
@@ -226,7 +229,7 @@ class Encoder(nn.Module):
 
 def mean_pooling(x: Tensor, mask: Tensor) -> Tensor:  # (B, T, D) -> (B, D)
     """One vector for each text. Padding is left out of the mean, or a text's result would depend on its batch."""
-    return (x * mask[:, :, None]).sum(1) / mask.sum(1, keepdim=True).clamp(min=1)
+    return (x * mask[:, :, None]).sum(1) / mask.sum(1, keepdim=True).clamp(min=1)  # true counts as 1, false as 0
 
 
 class TransformerClassifier(nn.Module):
@@ -251,8 +254,9 @@ class TransformerClassifier(nn.Module):
 # 5. Training
 
 
-def cross_entropy(network: nn.Module, ids: Tensor, mask: Tensor, labels: Tensor, _: float) -> tuple[Tensor, Tensor]:
-    """The loss: minus the log of the probability that the softmax of the logits gives to the right class."""
+def cross_entropy(network: nn.Module, ids: Tensor, mask: Tensor, labels: Tensor, _progress: float) -> Sequence[Tensor]:
+    """The loss: minus the log of the probability that softmax gives to the right class. It ignores how far the run
+    has come; chapter three's loss does not."""
     logits = network(ids, mask)
     return F.cross_entropy(logits, labels), logits
 
@@ -266,13 +270,15 @@ def adamw(weights: Iterable[nn.Parameter], lr: float, weight_decay: float) -> Ad
 
 
 def lr_schedule(step: int, total: int, warmup: float, schedule: str = "linear", epoch: int = 0) -> float:
-    """The share of the peak learning rate to use at a step. Early gradients are unreliable, so it starts low."""
+    """The share of the peak learning rate to use at a step. A warm-up starts low: early gradients mislead."""
     peak = max(1, round(warmup * total))
     if step < peak:
         return step / peak
     if schedule == "step":
-        return 0.1 ** (epoch // 5)
-    return math.sqrt(peak / step) if schedule == "inverse-sqrt" else (total + 1 - step) / (total + 1 - peak)
+        return 0.1 ** (epoch // 5)  # a tenth of it after every 5 epochs
+    if schedule == "inverse-sqrt":
+        return math.sqrt(peak / step)  # as in the paper
+    return (total + 1 - step) / (total + 1 - peak)  # a straight line down to 0
 
 
 def update_weights(optimizers: list[Optimizer], scaler: torch.amp.GradScaler, clip: float, lr_share: float) -> None:
@@ -289,16 +295,12 @@ def update_weights(optimizers: list[Optimizer], scaler: torch.amp.GradScaler, cl
     scaler.update()
 
 
-def to_device(batch: Iterable[Tensor], device: torch.device) -> list[Tensor]:
-    return [part.to(device, non_blocking=device.type == "cuda") for part in batch]  # do not wait for the GPU
-
-
 @torch.no_grad()
 def evaluate(network: nn.Module, batches: list[kit.Inputs], device: torch.device, dtype: torch.dtype) -> Tensor:
     """The logits of the validation texts. The network never trains on them, so they show how it does on new texts."""
     network.eval()  # dropout off
     with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
-        return torch.cat([network(*to_device(batch, device)) for batch in batches]).float().cpu()
+        return torch.cat([network(*kit.to_device(batch, device)) for batch in batches]).float().cpu()
 
 
 class BestModel:
@@ -320,19 +322,19 @@ class BestModel:
 def fit(
     network: nn.Module,
     dataset: TextClassificationDataset,
-    loss_function: Callable[..., tuple[Tensor, Tensor]],
+    loss_function: Callable[..., Sequence[Tensor]],
     optimizers: list[Optimizer],
     settings: "Settings",
     run: kit.Run,  # prints progress, and writes the checkpoints that --resume needs
 ) -> None:
-    """The training loop. It uses automatic mixed precision (AMP) where `dtype` is not float32: matrix products run in
-    16 bits, which is faster, and the weights stay in 32. In float16 small gradients would round to zero, so the
-    scaler multiplies the loss before the backward pass, and divides the gradients after it."""
+    """The training loop. It uses automatic mixed precision (AMP) where `dtype` is not float32: inside `autocast`,
+    matrix products run in 16 bits, which is faster, and the weights stay in 32. In float16 small gradients would round
+    to zero, so the scaler multiplies the loss before the backward pass, and divides the gradients after it."""
     device, dtype = run.hardware  # the network is on this device: a CUDA GPU if there is one, else the CPU
     scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
     best, step_size = BestModel(network), settings.batch_size * settings.accumulate
     steps_per_epoch = math.ceil(len(dataset.texts) / step_size)
-    total, every = settings.epochs * steps_per_epoch, math.ceil(settings.epochs / 20)  # at most 20 validations
+    total, validate_every = settings.epochs * steps_per_epoch, math.ceil(settings.epochs / 20)  # in steps; in epochs
     step = run.resume(optimizers, scaler, best, total)  # 0, unless an interrupted run goes on
 
     for epoch in range(step // steps_per_epoch, settings.epochs):
@@ -341,20 +343,20 @@ def fit(
             step += 1
             # Gradient accumulation: a step's rows go through in parts that fit in memory. By default there is one.
             for part in run.split(rows, settings.batch_size):
-                ids, mask, labels = to_device(dataset.batch(part), device)
+                ids, mask, labels = kit.to_device(dataset.batch(part), device)
                 with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
-                    loss, logits = loss_function(network, ids, mask, labels, step / total)
-                scaler.scale(loss * len(part) / len(rows)).backward()  # adds to the gradients so far
+                    loss, logits = loss_function(network, ids, mask, labels, step / total)  # 1. the forward pass
+                scaler.scale(loss * len(part) / len(rows)).backward()  # 2. the backward pass adds to the gradients
                 run.log(step, loss, logits, labels)
             run.sum_gradients()  # over the processes, if torchrun started several
             lr_share = lr_schedule(step, total, settings.warmup, settings.schedule, epoch)
-            update_weights(optimizers, scaler, settings.clip, lr_share)
+            update_weights(optimizers, scaler, settings.clip, lr_share)  # 3. the update
 
-        if (epoch + 1) % every == 0 or step == total:
+        if (epoch + 1) % validate_every == 0 or step == total:
             result = run.validation.score(evaluate(network, run.validation.batches, device, dtype))
             best.update(step, result.score)  # higher is better; --keep-best says which figure counts
             run.log_validation(step, result, best)
-            if step - best.step >= settings.patience * every * steps_per_epoch:
+            if step - best.step >= settings.patience * validate_every * steps_per_epoch:
                 break  # early stopping: `patience` validations in a row have brought no better model
             run.checkpoint(optimizers, scaler, best)
     best.restore()
@@ -393,7 +395,7 @@ class Config(Options):
     epochs: Count | None = None  # passes over the training texts (default: fewer, the more there are)
     batch_size: Count | None = None  # texts in a batch (default: 16 to 256, by the number of texts)
 
-    # --preset classic: the textbook's numbers, with everything from chapter three switched off.
+    # --preset classic: the textbook's numbers, with chapter three switched off. It has no warm-up or early stopping.
     CLASSIC = tuned.ALL_OFF | {"min_freq": 10, "max_len": 100, "width": 256, "layers": 3, "heads": [8]}
     CLASSIC |= {"feed_forward": 512, "pre_norm": False, "head_layers": 2, "dropout": 0.1, "epochs": 20}
     CLASSIC |= {"batch_size": 32, "lr": 1e-4, "schedule": "step", "warmup": 0, "weight_decay": 0, "clip": 0}
@@ -413,48 +415,31 @@ def build_vocabulary(settings: Settings, saved: dict[str, Any]) -> Vocabulary | 
 
 def build_network(settings: Settings, vocab_size: int, classes: int, embedding: nn.Module | None) -> nn.Module:
     config = kit.from_dict(ModelConfig, asdict(settings) | {"vocab_size": vocab_size, "classes": classes})
-    config.norm_eps = tuned.PRE_NORM_EPS if settings.pre_norm else config.norm_eps
     layers = [EncoderLayer(replace(config, heads=heads)) for heads in settings.heads]
-    for layer in layers:
-        if settings.pre_norm:  # the default: a layer starts by changing nothing
-            tuned.zero_init(layer.get_submodule("attention.out"), layer.contract)
-        if settings.cnn:
-            layer.attention = tuned.BesideConvolution(layer.attention, config.width)
-    encoder = Encoder(layers)
-    # The default: words attend within windows, so that a long text costs no more than many short ones.
-    return TransformerClassifier(
-        config, embedding, tuned.Windows(encoder, settings.window) if settings.window else encoder
-    )
+    encoder: nn.Module = Encoder(tuned.tune_layers(layers, settings.pre_norm, settings.cnn))  # classic: unchanged
+    if settings.window:  # the default: words attend within windows, so a long text costs as much as many short ones
+        encoder = tuned.Windows(encoder, settings.window)
+    return TransformerClassifier(config, embedding, encoder)
 
 
 def train(config: Config) -> kit.Model:
     job = kit.prepare(config, APPROACH)  # reads the data, and sets the validation and test rows aside
     data = job.data
     settings = Settings(**asdict(job.config) | asdict(tuned.fit_to_data(job.config, data.texts, len(data.labels))))
+    vocabulary = build_vocabulary(settings, job.earlier.tokenizer.state() if job.earlier else {})  # earlier: --init
+    texts = vocabulary.learn(data.texts, settings.min_freq, settings.max_pieces)
 
-    vocabulary = build_vocabulary(settings, job.earlier.tokenizer.state() if job.earlier else {})
-    texts = [list(map(sys.intern, vocabulary.segment(text))) for text in data.texts]  # intern: one copy of each word
-    kit.note_cut([len(words) for words in texts], settings.max_len, "words")
-    vocabulary.add(texts, settings.min_freq, settings.max_pieces)
-    dataset = TextClassificationDataset([vocabulary.look_up(words) for words in texts], data.targets, vocabulary)
-    del texts
-
-    embedding = None  # so, nn.Embedding
-    if isinstance(vocabulary, tuned.SubwordVocabulary):
-        embedding = tuned.new_embedding(vocabulary, dataset.texts, data, settings, settings.width)
+    embedding, dataset = None, TextClassificationDataset(texts, data.targets)  # classic: nn.Embedding, on word ids
+    if isinstance(vocabulary, tuned.SubwordVocabulary):  # the default: the subword embedding, on weighted pieces
+        embedding, weighted = tuned.embed_pieces(vocabulary, texts, data, settings, settings.width)
+        dataset = TextClassificationDataset(weighted.texts, data.targets, weighted.collate)
     network = build_network(settings, len(vocabulary.ids), len(data.labels), embedding)
-    # The default loss adds label smoothing, logit adjustment, LayerDrop and adversarial training.
+    # The default adds four regularisers to the loss, which make it harder to memorise the training texts.
     loss_function = tuned.regularised_loss(settings, settings.layer_drop, data) or cross_entropy
 
     with kit.Run(job, settings, vocabulary, network) as run:
-        optimizers: list[Optimizer] = [adamw(network.parameters(), settings.lr, settings.weight_decay)]
-        if embedding and settings.table_lr:  # the default: Adagrad trains the pieces' vectors, and AdamW the rest
-            rest = (weight for weight in network.parameters() if weight is not embedding.weight)
-            optimizers = [
-                adamw(rest, settings.lr, settings.weight_decay),
-                tuned.RowAdagrad(embedding.weight, settings.table_lr),
-            ]
-        fit(network, dataset, loss_function, optimizers, settings, run)
+        rest, adagrad = tuned.adagrad_for_pieces(network, embedding, settings.table_lr)  # classic: AdamW trains all
+        fit(network, dataset, loss_function, [adamw(rest, settings.lr, settings.weight_decay), *adagrad], settings, run)
         return run.finish()  # saves the model, and scores it on the test rows
 
 

@@ -14,9 +14,11 @@ from torch import nn
 import bert_finetune
 import textcls
 from conftest import SAMPLE, read_csv, read_json, write_csv
-from textcls_kit import tuned
+from textcls_kit import to_device, tuned
 from textcls_kit.training.training_data import TrainingData
 from textcls_kit.tuned import frozen_cache, subwords, tf_idf
+from textcls_kit.tuned.adagrad import RowAdagrad
+from textcls_kit.tuned.convolution import BesideConvolution
 
 TEXTS = [text for text, _ in read_csv(SAMPLE / "test.csv")]
 
@@ -25,9 +27,9 @@ def parts(texts, **settings):
     """The vocabulary and the embedding of these texts, of which the first half are one class."""
     options, halves = textcls.Config(**settings), torch.arange(len(texts)) * 2 // len(texts)
     vocabulary = tuned.SubwordVocabulary(options, 2048, textcls.clean_text, {})
-    vocabulary.add([vocabulary.segment(text) for text in texts], 1, 10**6)
+    encoded = vocabulary.learn(texts, 1, 10**6)
     data = TrainingData(texts, halves, ["a", "b"], False, torch.device("cpu"))
-    return vocabulary, tuned.new_embedding(vocabulary, list(map(vocabulary.encode, texts)), data, options, 8), data
+    return vocabulary, tuned.embed_pieces(vocabulary, encoded, data, options, 8)[0], data
 
 
 @pytest.fixture
@@ -78,8 +80,7 @@ def test_rare_pieces_and_those_of_one_class_weigh_more():
 
 def test_a_repeat_adds_little_the_middle_of_a_text_counts_less_and_length_does_not_count():
     def weigh(ids):  # one text, with a piece for each word
-        words = np.arange(len(ids))
-        return tf_idf.weigh_in_text(np.ones(len(ids)), np.array(ids), words, 0 * words, np.array([len(ids)]))
+        return tf_idf.weigh_in_text(np.ones(len(ids)), np.array(ids), np.ones(len(ids), int), np.array([len(ids)]))
 
     repeated, distinct = weigh([5, 6, 6, 6]), weigh([5, 6, 7, 8])
     assert repeated[1:] / repeated[0] == pytest.approx(distinct[1:] / distinct[0] * (1 + math.log(3)) / 3)
@@ -133,7 +134,7 @@ def test_smoothing_and_balance_move_the_optimum_as_they_should(tmp_path):
 @pytest.mark.parametrize("sparse", [True, False])  # on a CPU, and on a GPU
 def test_row_adagrad_is_adagrad_on_rows_of_one_number(sparse):
     tables = [nn.Embedding.from_pretrained(torch.ones(5, 1), freeze=False, sparse=kind) for kind in (sparse, False)]
-    optimizers = tuned.RowAdagrad(tables[0].weight, 0.1), torch.optim.Adagrad(tables[1].parameters(), 0.1)
+    optimizers = RowAdagrad(tables[0].weight, 0.1), torch.optim.Adagrad(tables[1].parameters(), 0.1)
     for rows in [0, 1, 1], [1, 3], [3, 3, 0]:
         for table, optimizer in zip(tables, optimizers, strict=True):
             table(torch.tensor(rows)).square().sum().backward()
@@ -144,7 +145,7 @@ def test_row_adagrad_is_adagrad_on_rows_of_one_number(sparse):
 
 def test_the_cnn_branch_is_a_convolution_over_each_text_alone():
     torch.manual_seed(0)
-    branch, mask = tuned.BesideConvolution(lambda *_: 0, 6), torch.arange(4) < torch.tensor([[4], [1], [3]])
+    branch, mask = BesideConvolution(lambda *_: 0, 6), torch.arange(4) < torch.tensor([[4], [1], [3]])
     nn.init.normal_(branch.out.weight)
     x, kernel = torch.randn(3, 4, 6), branch.filters.weight.view(6, 3, 6).transpose(1, 2)
     texts = x[mask].split([4, 1, 3])
@@ -183,9 +184,9 @@ def test_no_pass_reads_a_number_back_from_the_device(small, tiny_bert):
     """That would make the CPU wait for a GPU. torch's `meta` device holds no numbers, so there it is an error."""
     device, network = torch.device("meta"), small[0].to("meta")
     data = SimpleNamespace(multi_label=False, absent=None, class_sizes=torch.ones(2, device=device))
-    batch = textcls.to_device([*small[1], torch.tensor([0, 1, 1])], device)
+    batch = to_device([*small[1], torch.tensor([0, 1, 1])], device)
     tuned.regularised_loss(textcls.Config(), 0, data)(network, *batch, 0.5)[0].backward()
-    tuned.RowAdagrad(network.embedding.weight, 0.1).step()
+    RowAdagrad(network.embedding.weight, 0.1).step()
     bert = bert_finetune.pretrained_bert(bert_finetune.load_pretrained(str(tiny_bert))).to("meta")
-    bert(*textcls.to_device(textcls.pad([np.ones(3), np.ones(5)]), device), keep=1).sum().backward()
+    bert(*to_device(textcls.pad([np.ones(3), np.ones(5)]), device), keep=1).sum().backward()
     assert all(weight.grad.is_meta for weight in (*network.parameters(), *bert.parameters()))

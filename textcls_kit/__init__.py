@@ -5,6 +5,7 @@ from textcls_kit.cli.commands import main
 from textcls_kit.data.lengths import head_and_tail, note_cut, shorten
 from textcls_kit.errors import require
 from textcls_kit.model.approach import Approach, Inputs, Tokenizer
+from textcls_kit.model.hardware import to_device
 from textcls_kit.pretrained.families import Pretrained, plain_weights
 from textcls_kit.pretrained.files import read_folder
 from textcls_kit.pretrained.hub import HubModel, from_hub

@@ -61,7 +61,7 @@ def drift(model: Classifier, texts: Iterable[str]) -> Drift:
     names = ["low confidence", "many unknown tokens", *(f"label {label}" for label in model.labels)]
     saved, counts, rows = model.reference, np.zeros(len(names), int), 0
     for chunk in chunks(filter(str.strip, checked(texts)), len):
-        encoded = [model.tokenizer.encode(text) for text in chunk]
+        encoded = model.encode(chunk)
         counts += _count(*_measure(model, encoded, model.logits(encoded)), saved)
         rows += len(chunk)
     require(rows > 0, "there is no text to check for drift")

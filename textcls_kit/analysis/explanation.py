@@ -50,7 +50,7 @@ def explain(model: Classifier, text: str, label: str | None = None) -> Explanati
     if len(tried) > limit:
         alone = _log_odds(model, model.scores(["", *tried]), column)
         tried = [tried[i] for i in np.argsort(-abs(alone[1:] - alone[0]))[:limit]]
-    variants = [model.tokenizer.encode("".join(word for word in words if word != out)) for out in ["", *tried]]
+    variants = model.encode(["".join(word for word in words if word != out) for out in ["", *tried]])
     seen = [0] + [i for i, ids in enumerate(variants) if not np.array_equal(ids, variants[0])]  # the rest were cut off
     whole, *without = _log_odds(model, model.logits([variants[i] for i in seen]), column).tolist()
     weights = [(tried[i - 1], whole - odds) for i, odds in zip(seen[1:], without, strict=True)]

@@ -1,14 +1,16 @@
 """Keeping the work bounded: cutting long texts, taking texts in chunks, and grouping them by length."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import TypeVar
 
 from textcls_kit.console import note
 
 T = TypeVar("T")
+Text = TypeVar("Text", bound=Sized)
 Items = TypeVar("Items", str, list[str], list[int])
-CHUNK_TEXTS = 4096  # enough to sort into even batches
+CHUNK_TEXTS = 16384  # enough to sort into even batches
 CHUNK_CHARACTERS = 2_000_000
+SLICE_CHARACTERS = 40_000  # few enough that their arrays fit in a core's cache
 
 
 def head_and_tail(items: Items, limit: int) -> Items:
@@ -26,16 +28,21 @@ def note_cut(lengths: list[int], max_len: int, unit: str) -> None:
     note(f"length limit: {max_len:,} {unit} (--max-len), which cuts {cut:,} training texts ({cut / len(lengths):.1%})")
 
 
-def chunks(items: Iterable[T], characters: Callable[[T], int]) -> Iterator[list[T]]:
+def chunks(items: Iterable[T], characters: Callable[[T], int], most: int = CHUNK_CHARACTERS) -> Iterator[list[T]]:
     """Bounded in rows and in characters, so that memory does not grow with the input. The last may be empty."""
     chunk, size = [], 0
     for item in items:
         chunk.append(item)
         size += characters(item)
-        if len(chunk) == CHUNK_TEXTS or size > CHUNK_CHARACTERS:
+        if len(chunk) == CHUNK_TEXTS or size > most:
             yield chunk
             chunk, size = [], 0
     yield chunk
+
+
+def slices(texts: list[Text]) -> list[list[Text]]:
+    """Texts, plain or encoded, in small chunks of which none is empty."""
+    return [chunk for chunk in chunks(texts, len, SLICE_CHARACTERS) if chunk]
 
 
 def group_by_length(lengths: list[int], tokens: int) -> Iterator[list[int]]:
@@ -43,6 +50,6 @@ def group_by_length(lengths: list[int], tokens: int) -> Iterator[list[int]]:
     order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
     start = 0
     while start < len(order):
-        size = max(1, tokens // lengths[order[start]])
+        size = max(1, tokens // max(1, lengths[order[start]]))
         yield order[start : start + size]
         start += size

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from torch import Tensor, nn
@@ -22,6 +22,14 @@ class Tokenizer(Protocol):
 
     def state(self) -> dict[str, Any]:
         """Plain data for the model file, from which `restore` rebuilds the tokenizer."""
+
+
+@runtime_checkable
+class BatchTokenizer(Protocol):
+    """A tokenizer that is so fast on many texts at once that they are worth neither caching nor encoding one by one."""
+
+    def encode_all(self, texts: list[str]) -> list[np.ndarray]:
+        """What `encode` gives for each text."""
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """A trained classifier of either kind: its parts, and how it labels texts."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,17 @@ import torch
 from torch import Tensor, nn
 
 from textcls_kit.data.labels import joined, parted
-from textcls_kit.data.lengths import chunks, group_by_length
+from textcls_kit.data.lengths import chunks, group_by_length, slices
 from textcls_kit.errors import UserError, require
-from textcls_kit.model.approach import Approach, Inputs, Tokenizer
+from textcls_kit.model.approach import Approach, BatchTokenizer, Tokenizer
 from textcls_kit.model.cache import Cache
 from textcls_kit.model.calibration import Calibration
-from textcls_kit.model.hardware import Hardware
+from textcls_kit.model.hardware import Hardware, to_device
+from textcls_kit.model.threads import in_threads
 from textcls_kit.model.trained_on import TrainedOn
 
 GPU_BATCHES = 16  # times larger than a CPU's, which must fit its caches
+CACHED_CALL = 256  # for more texts than this, the cache would cost a BatchTokenizer's model a third of its speed
 
 
 @dataclass(repr=False, eq=False)
@@ -36,6 +38,7 @@ class Classifier:
 
     def __post_init__(self) -> None:
         self.cache, self.multi_label = Cache(len(self.labels)), bool(self.config["multi_label"])
+        self.in_batches = self.tokenizer if isinstance(self.tokenizer, BatchTokenizer) else None
 
     @property
     def kind(self) -> str:
@@ -67,26 +70,42 @@ class Classifier:
 
     def scores(self, texts: Iterable[str]) -> Tensor:
         """The logits of texts. One that was seen lately costs no work."""
+        parts = [
+            self._in_bulk(chunk)
+            if self.in_batches and len(chunk) > CACHED_CALL
+            else torch.from_numpy(self.cache.get(chunk, lambda new: self._in_bulk(new).numpy()))
+            for chunk in chunks(checked(texts), len)
+        ]
+        return torch.cat(parts)
 
-        def compute(new: list[str]) -> np.ndarray:
-            return self.logits([self.tokenizer.encode(text) for text in new]).numpy()
+    def encode(self, texts: list[str]) -> list[np.ndarray]:
+        if self.in_batches:
+            return list(chain.from_iterable(in_threads(self.in_batches.encode_all, slices(texts))))
+        return [self.tokenizer.encode(text) for text in texts]
 
-        parts = [self.cache.get(chunk, compute) for chunk in chunks(checked(texts), len)]
-        return torch.from_numpy(np.concatenate(parts))
-
-    def batches(self, encoded: Sequence[np.ndarray]) -> Iterator[tuple[list[int], Inputs]]:
-        """Encoded texts in batches of similar length: the row numbers of each batch, and the network's inputs."""
+    def groups(self, texts: Sequence[Sized]) -> list[list[int]]:
+        """The row numbers of batches in which the texts have similar lengths."""
         tokens = self.approach.batch_tokens * (1 if self.hardware.device.type == "cpu" else GPU_BATCHES)
-        for rows in group_by_length([len(text) for text in encoded], tokens):
-            yield rows, self.tokenizer.collate([encoded[row] for row in rows])
+        return list(group_by_length(list(map(len, texts)), tokens))
 
     def logits(self, encoded: Sequence[np.ndarray]) -> Tensor:
-        """The network's scores, in the order of the texts."""
-        logits = torch.empty(len(encoded), len(self.labels))
-        with torch.no_grad(), self.hardware.autocast():
-            for rows, inputs in self.batches(encoded):
-                logits[rows] = self.network(*(part.to(self.hardware.device) for part in inputs)).float().cpu()
-        return logits
+        """The network's scores for encoded texts."""
+        return self._run(self.groups(encoded), lambda rows: [encoded[row] for row in rows])
+
+    def _in_bulk(self, texts: list[str]) -> Tensor:
+        if not (tokenizer := self.in_batches):
+            return self.logits(self.encode(texts))
+        return self._run(self.groups(texts), lambda rows: tokenizer.encode_all([texts[row] for row in rows]))
+
+    def _run(self, groups: list[list[int]], encoded: Callable[[list[int]], list[np.ndarray]]) -> Tensor:
+        def run(rows: list[int]) -> None:
+            inputs = to_device(self.tokenizer.collate(encoded(rows)), self.hardware.device)
+            with torch.inference_mode(), self.hardware.autocast():
+                logits[rows] = self.network(*inputs).float().cpu().numpy()
+
+        logits = np.empty((sum(map(len, groups)), len(self.labels)), np.float32)
+        in_threads(run, groups, small=bool(self.in_batches) and self.hardware.device.type == "cpu")
+        return torch.from_numpy(logits)
 
     def __repr__(self) -> str:
         return f"<{self.kind} model with {len(self.labels)} labels, on {self.hardware}>"

@@ -2,11 +2,12 @@
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from textcls_kit.errors import require
 from textcls_kit.model.approach import output_layer
@@ -32,6 +33,11 @@ class Hardware(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.device} in {str(self.dtype).removeprefix('torch.')}"
+
+
+def to_device(batch: Iterable[Tensor], device: torch.device) -> list[Tensor]:
+    """Copy to a GPU without waiting for it to finish its earlier work. Only CUDA makes that safe."""
+    return [part.to(device, non_blocking=device.type == "cuda") for part in batch]
 
 
 def choose_device(name: str) -> torch.device:

@@ -30,12 +30,12 @@ class Validation:
     def __init__(self, model: Classifier, splits: Splits, keep_best: Merit, processes: Processes) -> None:
         self.model, self.rows, self.keep_best, self.processes = model, splits.val, keep_best, processes
         self.at_least_one = not model.multi_label or NONE not in splits.train.labels
-        self.texts = [model.tokenizer.encode(text) for text in self.rows.texts]
+        self.texts = model.encode(self.rows.texts)
         self.targets = as_targets(self.rows.labels, model.labels, model.multi_label)
-        batches = list(model.batches(self.texts))
-        mine = batches[processes.rank :: processes.size] or batches[-1:]  # every process needs some logits to give
-        self.order = [row for rows, _ in mine for row in rows]
-        self.batches = [inputs for _, inputs in mine]
+        groups = model.groups(self.texts)
+        mine = groups[processes.rank :: processes.size] or groups[-1:]  # every process needs some logits to give
+        self.order = [row for rows in mine for row in rows]
+        self.batches = [model.tokenizer.collate([self.texts[row] for row in rows]) for rows in mine]
 
     def score(self, logits: Tensor) -> Result:
         """`logits` are those of `batches`. Every process gets the same result, so all take the same decisions."""

@@ -1,18 +1,18 @@
 """Chapter three: the techniques that beat the textbook, one in each file. docs/benchmarks.md shows what each is worth.
 
 For the small model, read subwords, tf_idf and embedding first: they give most of its accuracy. Then read windows,
-zero_init, adagrad and loss. BERT uses frozen_cache and dropout, which only save time.
+zero_init, adagrad and loss. Folding, piece_index, key_table and weighted_texts only save time. So do BERT's
+frozen_cache, dropout and early_exits.
 """
 
-from textcls_kit.tuned.adagrad import RowAdagrad
+from textcls_kit.tuned.adagrad import adagrad_for_pieces
 from textcls_kit.tuned.bert_sizing import BertSizes, fit_bert_to_data
-from textcls_kit.tuned.convolution import BesideConvolution
 from textcls_kit.tuned.dropout import FastDropout
-from textcls_kit.tuned.embedding import SubwordEmbedding, new_embedding
+from textcls_kit.tuned.embedding import SubwordEmbedding, embed_pieces
 from textcls_kit.tuned.frozen_cache import FrozenCache
+from textcls_kit.tuned.layers import tune_layers
 from textcls_kit.tuned.loss import adjusted_loss, regularised_loss
 from textcls_kit.tuned.options import ALL_OFF, SmallModelOptions
 from textcls_kit.tuned.sizing import Sizes, fit_to_data
 from textcls_kit.tuned.subwords import SubwordVocabulary
 from textcls_kit.tuned.windows import Windows
-from textcls_kit.tuned.zero_init import PRE_NORM_EPS, zero_init

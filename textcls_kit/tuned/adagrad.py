@@ -5,7 +5,7 @@ keeps one sum of squares for each row, not for each number: it learns as well as
 """
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 
 class RowAdagrad(torch.optim.Optimizer):
@@ -25,3 +25,12 @@ class RowAdagrad(torch.optim.Optimizer):
             rows, values = torch.arange(len(table), device=table.device), table.grad
         squares = self.state[table]["squares"].index_add_(0, rows, values.square().mean(1))
         table.index_add_(0, rows, values * (-lr / (squares[rows].sqrt() + 3e-4))[:, None])  # 3e-4 damps noise
+
+
+def adagrad_for_pieces(
+    network: nn.Module, embedding: nn.Module | None, lr: float
+) -> tuple[list[nn.Parameter], list[torch.optim.Optimizer]]:
+    """The weights that are left for AdamW, and the optimiser of the embedding, if it is to have its own."""
+    table = embedding.get_parameter("weight") if embedding and lr else None
+    rest = [weight for weight in network.parameters() if weight is not table]
+    return rest, [] if table is None else [RowAdagrad(table, lr)]

@@ -9,9 +9,10 @@ from torch import Tensor, nn
 
 from textcls_kit.training.training_data import TrainingData
 from textcls_kit.tuned.options import SmallModelOptions
-from textcls_kit.tuned.subwords import Pieces, SubwordVocabulary
+from textcls_kit.tuned.subwords import SubwordVocabulary
 from textcls_kit.tuned.tf_idf import class_weighted_idf
 from textcls_kit.tuned.vectors import add_vectors
+from textcls_kit.tuned.weighted_texts import Pieces, WeightedTexts
 
 
 class SubwordEmbedding(nn.Module):
@@ -43,10 +44,10 @@ class SubwordEmbedding(nn.Module):
         return sums.view(*offsets.shape, table.shape[1])
 
 
-def new_embedding(
+def embed_pieces(
     vocabulary: SubwordVocabulary, texts: list[np.ndarray], data: TrainingData, options: SmallModelOptions, width: int
-) -> SubwordEmbedding:
-    """Give the vocabulary's new pieces their weights, from the encoded training texts, and each piece a vector."""
+) -> tuple[SubwordEmbedding, WeightedTexts]:
+    """Give each new piece its weight, from the encoded training texts, and a vector. Then weight those texts."""
     size, old = len(vocabulary.ids), vocabulary.weights
     weights = class_weighted_idf(texts, data.members, size) if options.tf_idf else np.ones(size)
     vocabulary.weights = np.concatenate([old, weights[len(old) :]], dtype=np.float32)
@@ -54,4 +55,4 @@ def new_embedding(
     table, learning = torch.empty(size, width).normal_(std=0.01 if options.tf_idf else 1), None
     if options.vectors:
         table, learning = add_vectors(Path(options.vectors), vocabulary, table, options.freeze_vectors)
-    return SubwordEmbedding(table, sparse=options.table_lr > 0, learning=learning)
+    return SubwordEmbedding(table, sparse=options.table_lr > 0, learning=learning), vocabulary.weigh_once(texts)

@@ -25,7 +25,7 @@ class Bert(Protocol):
     @property
     def embeddings(self) -> nn.Module: ...
 
-    def encode(self, x: Tensor, mask: Tensor, layers: slice = ..., keep: int | None = None) -> Tensor: ...
+    def run_layers(self, x: Tensor, mask: Tensor, layers: slice = ..., keep: int | None = None) -> Tensor: ...
 
 
 class FrozenCache(nn.Module):
@@ -52,14 +52,14 @@ class FrozenCache(nn.Module):
 
     @torch.no_grad()
     def frozen_layers(self, ids: Tensor, mask: Tensor) -> Tensor:  # (B, T) -> (B, T, D)
-        return self.bert.encode(self.bert.embeddings(ids), mask, slice(self.bert.frozen))
+        return self.bert.run_layers(self.bert.embeddings(ids), mask, slice(self.bert.frozen))
 
     def forward(self, ids: Tensor, mask: Tensor, keep: int | None = None) -> Tensor:
         if not self.vectors:
-            return self.bert.encode(self.bert.embeddings(ids), mask, keep=keep)
+            return self.bert.run_layers(self.bert.embeddings(ids), mask, keep=keep)
         keys = [row[real].tobytes() for row, real in zip(ids.numpy(), mask.numpy(), strict=True)]
         missing = [row for row, key in enumerate(keys) if key not in self.vectors]
         fresh = iter(self.frozen_layers(ids[missing], mask[missing]) if missing else ())
         rows = [self.vectors[key].float() if key in self.vectors else next(fresh) for key in keys]
         x = pad_sequence(rows, batch_first=True)  # (B, T, D)
-        return self.bert.encode(x, mask[:, : x.shape[1]], slice(self.bert.frozen, None), keep)
+        return self.bert.run_layers(x, mask[:, : x.shape[1]], slice(self.bert.frozen, None), keep)

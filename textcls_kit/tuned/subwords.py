@@ -5,21 +5,26 @@ as pieces: the word itself, its characters, and each character with the next one
 """
 
 import operator
-from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import chain, repeat
-from typing import Any, NamedTuple
+from functools import partial
+from itertools import pairwise, repeat
+from typing import Any
 
 import numpy as np
 import torch
+from numpy import ndarray as Array
 from torch import Tensor
 
 from textcls_kit.data.dictionary import read_dictionary, segmenter
-from textcls_kit.data.lengths import head_and_tail, shorten
+from textcls_kit.data.lengths import head_and_tail, note_cut, shorten, slices
+from textcls_kit.model.threads import in_threads
+from textcls_kit.tuned.folding import Folding, code_points
 from textcls_kit.tuned.options import SmallModelOptions
+from textcls_kit.tuned.piece_index import PAD, UNK, PieceIndex, Words, segment_all
 from textcls_kit.tuned.tf_idf import weigh_in_text
+from textcls_kit.tuned.weighted_texts import Pieces, Weighted, WeightedTexts
 
-PAD, UNK = 0, 1
+FEW_CHARACTERS = 400  # below this, to look pieces up one by one is faster than to do it in arrays
 
 
 def pieces(words: list[str], subwords: bool) -> list[str]:
@@ -41,17 +46,6 @@ def pieces(words: list[str], subwords: bool) -> list[str]:
     return found
 
 
-class Pieces(NamedTuple):
-    """Takes the place of a batch's (B, T) word ids. The example is for the two texts 央行/降息 and 涨."""
-
-    ids: Tensor  # (P,) the known pieces of every word of every text, in order
-    weights: Tensor  # (P,) how much each one counts
-    offsets: Tensor  # (B, T) where each word's pieces begin; padding has no pieces  [[0 5] [10 13]]
-
-    def to(self, device: torch.device, non_blocking: bool = False) -> "Pieces":
-        return Pieces(*(part.to(device, non_blocking=non_blocking) for part in self))
-
-
 class SubwordVocabulary:
     """Takes the place of chapter one's Vocabulary. It numbers pieces, and holds a weight for each."""
 
@@ -67,46 +61,75 @@ class SubwordVocabulary:
         if weights is None:  # a new vocabulary, or one of plain words that --init goes on from
             known[2:] = pieces(known[2:], subwords=False)
             weights = [0, 0 if self.tf_idf else 1] + [1] * len(known[2:])  # <pad>, <unk>, and the words
-        self.ids: dict[str, int] = {piece: i for i, piece in enumerate(known)}
-        self.weights = np.asarray(weights).astype(np.float32)
+        self.weights, self.folding = np.asarray(weights).astype(np.float32), Folding(clean)
+        self.ids: dict[str, int] = {}
+        self.extend(known)
+
+    def extend(self, new: list[str]) -> None:
+        """Give these pieces the next free ids."""
+        self.ids.update(zip(new, range(len(self.ids), len(self.ids) + len(new)), strict=True))
+        self.index = PieceIndex("\n".join(self.ids))
+        self.folding.fold(code_points("".join(piece for piece in new if len(piece) == 1)))  # fills its table early
 
     def segment(self, text: str) -> list[str]:
         """The same words as in chapter one, from jieba's compiled port."""
         return segmenter(self.dictionary).cut(self.clean(shorten(text, 6 * self.max_len)), hmm=False) or [" "]
 
-    def add(self, texts: list[list[str]], min_freq: int, most: int) -> None:
-        """Give the next free ids to these texts' new pieces, the commonest first."""
-        counts = Counter(chain.from_iterable(pieces(words, self.subwords) for words in texts))
-        new = [piece for piece, count in counts.most_common() if count >= min_freq and piece not in self.ids]
-        for piece in new[:most]:
-            self.ids[piece] = len(self.ids)
-
-    def look_up(self, words: list[str]) -> np.ndarray:
+    def encode(self, text: str) -> Array:
         """Piece ids: a row of three for each character or, without subwords, a row of one for each word."""
-        found = pieces(head_and_tail(words, self.max_len), self.subwords)
+        found = pieces(head_and_tail(self.segment(text), self.max_len), self.subwords)
         ids = np.fromiter(map(self.ids.get, found, repeat(UNK)), np.int32, len(found))
         return ids.reshape(-1, 3 if self.subwords else 1)
 
-    def encode(self, text: str) -> np.ndarray:
-        return self.look_up(self.segment(text))
+    def encode_all(self, texts: list[str]) -> list[Array]:
+        """What `encode` gives for each text, but sooner."""
+        if sum(map(len, texts)) < FEW_CHARACTERS:
+            return [self.encode(text) for text in texts]
+        words = self._segment_all(texts)
+        return self._by_text(self.index.look_up(words, self.subwords), words)
 
-    def collate(self, texts: Sequence[np.ndarray]) -> tuple[Pieces, Tensor]:
-        """A batch's pieces, and its (B, T) mask, which is true at the real words."""
+    def learn(self, texts: list[str], min_freq: int, most: int) -> list[Array]:
+        """Give ids to the training texts' new pieces, the commonest first, and encode those texts."""
+        known, parts = len(self.ids), list(in_threads(self._segment_all, slices(texts)))
+        note_cut(np.concatenate([words.uncut for words in parts]).tolist(), self.max_len, "words")
+        rows = [self.index.look_up(words, self.subwords, grow=True) for words in parts]  # every piece, for now
+        counts = np.zeros(len(self.index.table.keys), np.int64)
+        for part in rows:
+            np.add.at(counts, part.ravel(), 1)
+        new = known + np.argsort(-counts[known:], kind="stable")
+        new = new[counts[new] >= min_freq][:most]
+        final = np.full(len(counts), UNK, np.int32)
+        final[:known], final[new] = np.arange(known), known + np.arange(len(new))
+        self.extend(self.index.names(new))
+        return [text for part, words in zip(rows, parts, strict=True) for text in self._by_text(final[part], words)]
+
+    def weigh(self, texts: Sequence[Array]) -> Weighted:
+        """The known pieces of some encoded texts, each with its weight in its text."""
         rows = np.concatenate(texts)
-        starts = rows[:, 0] != PAD  # the rows where a word begins
-        text_of_word = np.repeat(np.arange(len(texts)), [len(text) for text in texts])[starts]
-        lengths = np.bincount(text_of_word)
-        mask = np.arange(lengths.max()) < lengths[:, None]
-        ids, word_of_piece = rows.ravel(), np.repeat(starts.cumsum() - 1, rows.shape[1])
-        weights = self.weights[ids]
-        keep = weights > 0
-        ids, weights, word_of_piece = ids[keep].astype(np.int64), weights[keep], word_of_piece[keep]
-        if self.tf_idf:
-            weights = weigh_in_text(weights, ids, word_of_piece, text_of_word[word_of_piece], lengths)
-        counts = np.zeros(mask.shape, np.int64)
-        counts[mask] = np.bincount(word_of_piece, minlength=len(text_of_word))
-        offsets = counts.cumsum().reshape(mask.shape) - counts
-        return Pieces(*map(torch.from_numpy, (ids, weights.astype(np.float32), offsets))), torch.from_numpy(mask)
+        word_of_row = np.cumsum(rows[:, 0] != PAD, dtype=np.int32) - 1
+        lengths = np.diff(word_of_row[np.cumsum([len(text) for text in texts]) - 1], prepend=-1)
+        weights = self.weights.take(rows.ravel())
+        keep = np.flatnonzero(weights > 0)
+        ids, weights = rows.take(keep), weights.take(keep)
+        counts = np.bincount(word_of_row.take(keep // rows.shape[1]), minlength=word_of_row[-1] + 1)
+        return Weighted(ids, weigh_in_text(weights, ids, counts, lengths) if self.tf_idf else weights, counts, lengths)
+
+    def weigh_once(self, texts: list[Array]) -> WeightedTexts:
+        return WeightedTexts(list(in_threads(self.weigh, slices(texts))))
+
+    def collate(self, texts: Sequence[Array]) -> tuple[Pieces, Tensor]:
+        return self.weigh(texts).padded()
 
     def state(self) -> dict[str, Any]:
         return {"known": "\n".join(self.ids), "weights": torch.from_numpy(self.weights), "dictionary": self.dictionary}
+
+    def _segment_all(self, texts: list[str]) -> Words:
+        if max(map(len, texts)) > 6 * self.max_len:
+            texts = [shorten(text, 6 * self.max_len) for text in texts]
+        cut = partial(segmenter(self.dictionary).cut, hmm=False)
+        return segment_all(self.folding.clean_all(texts), cut, self.max_len)
+
+    def _by_text(self, rows: Array, words: Words) -> list[Array]:
+        ends = words.lengths.cumsum()
+        ends = words.sizes.cumsum()[ends - 1] if self.subwords else ends
+        return [rows[start:end] for start, end in pairwise([0, *ends.tolist()])]

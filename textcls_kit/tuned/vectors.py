@@ -38,7 +38,8 @@ def add_vectors(path: Path, vocabulary: SubwordVocabulary, table: Tensor, freeze
         f"{path}: vectors for {covered:,} of the {len(words):,} training words "
         f"({covered / len(words):.1%}), and for {len(found) - covered:,} other common words"
     )
-    rows = [vocabulary.ids.setdefault(f"[{word}]", len(vocabulary.ids)) for word in found]
+    vocabulary.extend([f"[{word}]" for word in found if word not in words])
+    rows = [vocabulary.ids[f"[{word}]"] for word in found]
     added = len(vocabulary.ids) - len(table)
     typical = WEIGHT * np.median(vocabulary.weights)
     vocabulary.weights = np.pad(vocabulary.weights, (0, added))

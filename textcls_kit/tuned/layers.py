@@ -1,0 +1,23 @@
+"""Applies zero_init.py and convolution.py to chapter one's encoder layers."""
+
+from typing import TypeVar
+
+from torch import nn
+
+from textcls_kit.tuned.convolution import BesideConvolution
+from textcls_kit.tuned.zero_init import PRE_NORM_EPS, zero_init
+
+Layer = TypeVar("Layer", bound=nn.Module)
+
+
+def tune_layers(layers: list[Layer], pre_norm: bool, cnn: bool) -> list[Layer]:
+    for layer in layers:
+        attention = layer.get_submodule("attention")
+        if pre_norm:
+            zero_init(attention.get_submodule("out"), layer.get_submodule("contract"))
+            for norm in layer.children():
+                if isinstance(norm, nn.LayerNorm):
+                    norm.eps = PRE_NORM_EPS
+        if cnn:
+            layer.attention = BesideConvolution(attention, attention.get_parameter("out.bias").numel())
+    return layers
