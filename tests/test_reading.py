@@ -234,8 +234,8 @@ REFUSED = {
     "classes.csv": ("text,label\n" + "".join(f"文字,{n}\n" for n in range(10_001)), "10,000 classes"),
     "long.csv": ("text,label\n" + "a" * 10_000_001 + ",x\n", "line 2 .*10,000,000 characters"),
     "cut.json": ('[{"text": "央行降准", "label": "财经"},\n{"text"', "not valid JSON.*line 2"),
-    "old.xls": (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\x00\xff\xff", "save it as .xlsx"),
-    "mixed.csv": ((BODY * 500).encode() + BODY.encode("gbk"), "part of it is not text"),
+    "old.xls": (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\x00\xff\xff", "save it again as .xlsx"),
+    "mixed.csv": ((BODY * 500).encode() + BODY.encode("gbk"), "part of it is not text.*--encoding"),
     "cut.xlsx": ((INPUTS / "workbook.xlsx").read_bytes()[:2000], "cannot be read as a workbook"),
 }
 

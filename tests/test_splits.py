@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 from textcls_kit.data.columns import Columns
+from textcls_kit.data.holdout import hold_out
 from textcls_kit.data.overview import describe
-from textcls_kit.data.reading import Rows
-from textcls_kit.data.splits import Splits, hold_out, read_for_evaluation, read_splits
+from textcls_kit.data.rows import Rows
+from textcls_kit.data.splits import Splits, read_for_evaluation, read_splits
 from textcls_kit.errors import UserError
 
 INPUTS = Path(__file__).parent / "inputs"
@@ -131,6 +132,7 @@ def test_describe_names_what_would_mislead():
         "training texts that occur with different labels: 1, such as '央行 降准'",
         "validation texts that also occur in training: 1 (50.0%)",
         "validation labels never seen in training, whose rows count as wrong: 教育 (1)",
+        "classes without a validation row, of which its scores say nothing: 财经",
     ]
 
 

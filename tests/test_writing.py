@@ -96,6 +96,8 @@ def test_our_reader_gets_back_every_cell(suffix, seed, tmp_path):
     rng = random.Random(seed)
     pieces = ["=", "+", "-", "@", "'", "'", '"', ",", ";", "1", "好", "😀", "财 经", "\t" if seed % 2 else "\n"]
     rows = [[str(n), *("".join(rng.choices(pieces, k=rng.randrange(5))) for _ in range(2))] for n in range(60)]
+    if suffix == ".xlsx":  # a cell of white space alone is an empty one there
+        rows = [[cell if cell.strip() else "" for cell in row] for row in rows]
     write_table(tmp_path / f"a{suffix}", ["id", "text", "label"], rows)
     names, stream = read_unlabelled(str(tmp_path / f"a{suffix}"), Columns())
     assert names == ["id", "text", "label"]

@@ -16,11 +16,12 @@ class Tally:
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
         self.places: dict[str, list[str]] = defaultdict(list)
+        self.file = ""  # which of several files the line numbers are in
 
     def add(self, reason: str, place: int | str) -> None:
         self.counts[reason] += 1
         if self.counts[reason] <= 5:
-            self.places[reason].append(f"line {place}" if isinstance(place, int) else place)
+            self.places[reason].append(f"{self.file} line {place}".lstrip() if isinstance(place, int) else place)
 
     def __str__(self) -> str:
         return "; ".join(

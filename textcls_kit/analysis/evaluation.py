@@ -1,15 +1,18 @@
 """A model's answers on labelled rows: its scores, its mistakes, and how well it knows when it is right."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from textcls_kit.analysis.metrics import Scores
-from textcls_kit.data.labels import joined, parted
-from textcls_kit.data.writing import write_table
+from textcls_kit.data.labels import require_some_known
+from textcls_kit.data.names import make_room
+from textcls_kit.data.rows import Rows
+from textcls_kit.data.spelling import label_cells
+from textcls_kit.data.writing import check_output, write_table
 from textcls_kit.errors import require
 from textcls_kit.model.classifier import Classifier, checked
 
@@ -37,24 +40,26 @@ class Evaluation(Scores):
 
     def mistakes(self) -> list[Mistake]:
         """The most confident first: there it is often the label that is wrong."""
-        rows = [row for row in np.argsort(-self.confidence, kind="stable") if not self.right[row]]
+        rows = self._wrong_rows()
         return [
             Mistake(self.texts[i], self.truth[i], self.guesses[i], round(float(self.confidence[i]), 4)) for i in rows
         ]
 
-    def write_errors(self, path: str | os.PathLike[str]) -> None:
-        """Save the mistakes as a table to relabel, which `--data` reads again."""
-        write_table(Path(path), list(Mistake._fields), self.mistakes())
+    def write_errors(self, path: str | os.PathLike[str], overwrite: bool = False, source: Rows | None = None) -> None:
+        """Save the mistakes as a table to relabel, which `--data` reads again. The other columns of `source` follow."""
+        check_output(Path(path), overwrite)
+        names = make_room(source.other_columns, Mistake._fields) if source else []
+        others = [source.other_cells[row] if source and names else [] for row in self._wrong_rows()]
+        rows = ([*mistake, *cells] for mistake, cells in zip(self.mistakes(), others, strict=True))
+        write_table(Path(path), [*Mistake._fields, *names], rows)
+
+    def _wrong_rows(self) -> list[int]:
+        return [row for row in np.argsort(-self.confidence, kind="stable").tolist() if not self.right[row]]
 
 
 def evaluate(model: Classifier, texts: Iterable[str], labels: Iterable[Any]) -> Evaluation:
     """Score the model on texts with these true labels. Print the result, or read its `summary()`."""
-    texts, truth = list(checked(texts)), [_cell(label, model.multi_label) for label in labels]
+    texts, truth = list(checked(texts)), label_cells(labels, model.labels, model.multi_label)
     require(len(texts) == len(truth) > 0, f"give a label for each text, not {len(truth):,} for {len(texts):,}")
+    require_some_known(truth, model.labels, model.multi_label, "the model's")
     return Evaluation(model, texts, truth, model.predict_proba(texts))
-
-
-def _cell(label: str | Sequence[str], multi_label: bool) -> str:
-    if not multi_label:
-        return str(label)
-    return joined(parted(str(label)) if isinstance(label, str | int) else map(str, label))

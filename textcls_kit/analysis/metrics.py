@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
-from textcls_kit.console import aligned
+from textcls_kit.console import abridged, aligned
 from textcls_kit.data.labels import NONE, parted
 
 MATRIX_CLASSES = 16  # a wider confusion matrix does not fit a terminal
@@ -21,7 +21,8 @@ class ClassScore(NamedTuple):
 
 
 class Scores:
-    """A true label that the model does not know counts as wrong. A class in neither list is left out.
+    """A true label that the model does not know counts as wrong. Macro-F1 is the mean over the classes
+    that have rows, and the headline names the model's classes that have none.
 
     With several labels a text, accuracy is the share of texts whose labels are all right.
     """
@@ -47,12 +48,14 @@ class Scores:
                 self.classes[label] = ClassScore(right / max(guesses, 1), right / max(rows, 1), f1, rows)
         self.accuracy = sum(map(str.__eq__, truth, predicted)) / self.rows
         self.interval = wilson_interval(self.accuracy, self.rows)
-        self.macro_f1 = sum(score.f1 for score in self.classes.values()) / max(len(self.classes), 1)
+        self.macro_f1 = sum(self.classes[label].f1 for label in actual) / max(len(actual), 1)
+        self.known_classes, self.absent_classes = len(order), [label for label in order if label not in actual]
         self.micro_f1 = 2 * sum(self.pairs[label, label] for label in actual) / max((actual + guessed).total(), 1)
 
     def summary(self) -> dict[str, Any]:
-        figures = {"rows": self.rows, "accuracy": self.accuracy, "accuracy_interval": self.interval}
-        return figures | {"macro_f1": self.macro_f1} | ({"micro_f1": self.micro_f1} if self.multi_label else {})
+        figures: dict[str, Any] = {"rows": self.rows, "accuracy": self.accuracy, "accuracy_interval": self.interval}
+        figures |= {"macro_f1": self.macro_f1} | ({"micro_f1": self.micro_f1} if self.multi_label else {})
+        return figures | ({"absent_classes": self.absent_classes} if self.absent_classes else {})
 
     def confusions(self) -> list[tuple[str, str, int]]:
         """(true label, predicted label, rows) for each kind of mistake, the commonest first."""
@@ -61,7 +64,10 @@ class Scores:
     def headline(self) -> str:
         accuracy = "accuracy {:.2%} (95% interval {:.2%} to {:.2%})".format(self.accuracy, *self.interval)
         micro = f", micro-F1 {self.micro_f1:.2%}" * self.multi_label
-        return f"{accuracy}{micro}, macro-F1 {self.macro_f1:.2%} on {self.rows:,} rows"
+        line = f"{accuracy}{micro}, macro-F1 {self.macro_f1:.2%} on {self.rows:,} rows"
+        if absent := self.absent_classes:
+            line += f", which lack {len(absent):,} of the model's {self.known_classes:,} classes ({abridged(absent)})"
+        return line
 
     def per_class(self) -> list[Sequence[object]]:
         rows = [[label, *(f"{x:.4f}" for x in score[:3]), score.rows] for label, score in self.classes.items()]

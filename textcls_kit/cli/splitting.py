@@ -3,14 +3,15 @@
 import os
 import random
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from textcls_kit.console import note
+from textcls_kit.data.holdout import hold_out
 from textcls_kit.data.options import ColumnOptions
-from textcls_kit.data.reading import Rows, read_labelled
-from textcls_kit.data.splits import hold_out
-from textcls_kit.data.writing import write_table
+from textcls_kit.data.reading import read_labelled
+from textcls_kit.data.rows import Rows
+from textcls_kit.data.writing import check_output, write_table
 from textcls_kit.errors import require
 from textcls_kit.model import storage
 from textcls_kit.settings import Count, Share, Whole
@@ -26,6 +27,7 @@ class SplitOptions(ColumnOptions):
     classes: list[str] | None = None  # take only these classes (default: all)
     val_ratio: Share = 0.2  # the share of each class that goes into val.csv
     seed: Whole = 0  # the same seed gives the same split
+    multi_label: bool | None = None  # a text may have several labels
     overwrite: bool = False  # replace the files in --out
 
 
@@ -33,9 +35,10 @@ def split(options: SplitOptions) -> None:
     """Write cleaned, stratified train.csv and val.csv."""
     files = [Path(options.out, name) for name in ("train.csv", "val.csv")]
     require(options.val_ratio > 0, "--val-ratio must be above 0")
-    taken = any(file.exists() for file in files)
-    require(options.overwrite or not taken, f"{options.out} already holds a split: give --overwrite or another --out")
-    rows = read_labelled(Path(options.source), options.columns)
+    for file in files:
+        check_output(file, options.overwrite, options.source)
+    multi_label = True if options.label_separator else options.multi_label
+    rows = read_labelled(Path(options.source), replace(options.columns, multi_label=multi_label))
     by_class = defaultdict(list)
     for text, label in zip(rows.texts, rows.labels, strict=True):
         by_class[label].append(text)
@@ -47,9 +50,9 @@ def split(options: SplitOptions) -> None:
     usable = [row for row in shuffler.sample(chosen, len(chosen)) if row[0]]
     if len(usable) < len(chosen):
         note(f"left out {len(chosen) - len(usable):,} texts that are empty once cleaned")
-    parts = hold_out(
-        Rows([text for text, _ in usable], [label for _, label in usable]), options.val_ratio, options.seed
-    )
+    cleaned = Rows([text for text, _ in usable], [label for _, label in usable])
+    cleaned.identify(clean_text)  # as training will, which cleans them again
+    parts = hold_out(cleaned, options.val_ratio, options.seed, multi_label)
     require(len(parts[1]) > 0, "no row can be spared for validation: some class needs two different texts")
     os.makedirs(options.out, exist_ok=True)
     for file, part in zip(files, parts, strict=True):

@@ -1,7 +1,6 @@
 """The verbs that use a model. Each takes a dataclass, which is also its command line."""
 
 import json
-import os
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -13,17 +12,17 @@ import numpy as np
 from textcls_kit.analysis.report import check_report, write_report
 from textcls_kit.api import Model, load
 from textcls_kit.console import note, progress
-from textcls_kit.data.labels import parted, rows_of_each
+from textcls_kit.data.labels import match_labels, parted, rows_of_each
 from textcls_kit.data.lengths import chunks
+from textcls_kit.data.names import make_room
 from textcls_kit.data.options import ColumnOptions
-from textcls_kit.data.reading import Rows, read_unlabelled
+from textcls_kit.data.reading import Record, read_unlabelled
+from textcls_kit.data.rows import Rows
 from textcls_kit.data.splits import read_for_evaluation
-from textcls_kit.data.writing import Cell, write_table
+from textcls_kit.data.writing import Cell, check_output, write_table
 from textcls_kit.errors import require
 from textcls_kit.model.hardware import HardwareOptions
 from textcls_kit.settings import Count, Probability, Settings
-
-Record = tuple[str, list[str]]  # the text to classify, and the cells to pass through
 
 
 @dataclass(kw_only=True)
@@ -43,27 +42,26 @@ class PredictOptions(ColumnOptions, ModelOptions):
     output: str | None = None  # a .csv, .tsv, .jsonl, .json or .xlsx file (default: standard output)
     top_k: Count = 1  # how many labels to give for each text
     min_confidence: Probability = 0.0  # leave a row unlabelled if its label is less probable than this
+    overwrite: bool = False  # replace the file at --output if there is one
 
 
 def predict(options: PredictOptions) -> None:
     """Label texts: one row for each, in order, with its other columns, its label and that label's probability."""
     require(bool(options.text) != bool(options.input), "give either texts to label or --input FILE (- for a pipe)")
+    output = Path(options.output) if options.output else None
+    if output:
+        check_output(output, options.overwrite, options.input)
+    model = options.load()
     records: Iterable[Record]
     if options.input:
-        header, records = read_unlabelled(options.input, options.columns)
-        _spare_input(options.input, options.output)
+        as_json = output is not None and output.suffix.lower() in (".jsonl", ".json")  # programs rely on the key "text"
+        columns = replace(options.columns.for_model(model.config), passed_on=True)
+        header, records = read_unlabelled(options.input, columns, text_first=as_json)
     else:
         header, records = ["text"], [(text, [text]) for text in map(_typed, options.text)]
-    output = Path(options.output) if options.output else None
-    if output and output.suffix.lower() in (".jsonl", ".json"):  # programs rely on the key "text"
-        joins = options.text_column not in (None, ["text"])
-        kept = [column for column, name in enumerate(header) if name != "text" or joins]
-        records = ((text, [text, *(cells[column] for column in kept)]) for text, cells in records)
-        header = ["text", *(header[column] for column in kept)]
-    model = options.load()
     top_k = min(options.top_k, len(model.labels))
     added = [name + (f"_{k}" if k > 1 else "") for k in range(1, top_k + 1) for name in ("label", "probability")]
-    header = [f"original_{name}" if name.lower() in added else name for name in header]
+    header = make_room(header, added)
     with progress(records, unit=" texts", delay=3, disable=None if output else True) as counted:
         write_table(output, header + added, _labelled(model, counted, top_k, options.min_confidence))
 
@@ -77,12 +75,15 @@ def _labelled(model: Model, records: Iterable[Record], top_k: int, least: float)
 
 
 def _answers(model: Model, texts: list[str], top_k: int, least: float) -> Iterator[list[Cell]]:
-    """For each text, the model's answer and then the likeliest labels that are not part of it."""
+    """For each text, the model's answer and then the likeliest labels that are not part of it.
+
+    Where the answer is withheld, so are the others, which could be taken for it.
+    """
     probabilities = model.predict_proba(texts)
     cells, confidence = model.decide(probabilities)
     for index, (cell, probability) in enumerate(zip(cells, confidence.tolist(), strict=True)):
         answer: list[Cell] = [cell if probability >= least else None, round(probability, 4)]
-        if top_k > 1:
+        if top_k > 1 and probability >= least:
             given, row = parted(cell, model.multi_label), probabilities[index]
             ranked = np.argsort(-row, kind="stable")[: len(given) + top_k].tolist()
             for column in [column for column in ranked if model.labels[column] not in given][: top_k - 1]:
@@ -95,11 +96,14 @@ class ScoreOptions(ColumnOptions, ModelOptions):
     data: str  # a labelled file, a folder per class, or a split folder (its test rows, else its validation rows)
     json: bool = False  # print the result as JSON
 
-    def read(self, *models: Model) -> Rows:
-        rows = read_for_evaluation(self.data, replace(self.columns, multi_label=models[0].multi_label))
-        labels = rows_of_each(rows.labels, models[0].multi_label).keys()
+    def read(self, *models: Model, passed_on: bool = False) -> Rows:
+        first = models[0]
+        trained = next((model for model in models if model.config.get("text_columns")), first)
+        columns = replace(self.columns.for_model(trained.config), multi_label=first.multi_label, passed_on=passed_on)
+        rows = read_for_evaluation(self.data, columns, first.labels)
         for model in models:
-            if unknown := sorted(labels - set(model.labels)):
+            labels = rows_of_each(match_labels(rows.labels, model.labels, first.multi_label), first.multi_label).keys()
+            if (unknown := sorted(labels - set(model.labels))) and len(unknown) < len(labels):  # all: an error follows
                 note(f"labels that {model.file} never saw, whose rows count as wrong: {', '.join(unknown[:20])}")
         return rows
 
@@ -108,21 +112,23 @@ class ScoreOptions(ColumnOptions, ModelOptions):
 class EvaluateOptions(ScoreOptions):
     report: str | None = None  # write an .html page on the model and its mistakes
     errors: str | None = None  # save the mistakes for relabelling, as .csv, .tsv, .jsonl, .json or .xlsx
+    overwrite: bool = False  # replace the file at --errors if there is one
 
 
 def evaluate(options: EvaluateOptions) -> None:
     """Score a model on labelled rows."""
-    _spare_input(options.data, options.errors)
+    if options.errors:
+        check_output(Path(options.errors), options.overwrite, options.data)
     if options.report:
         check_report(options.report)
     model = options.load()
-    rows = options.read(model)
+    rows = options.read(model, passed_on=bool(options.errors))
     evaluation = model.evaluate(rows.texts, rows.labels)
     if options.report:
         write_report(evaluation, options.report)
         note(f"wrote {options.report}")
     if options.errors:
-        evaluation.write_errors(options.errors)
+        evaluation.write_errors(options.errors, options.overwrite, rows)
         note(f"wrote {(~evaluation.right).sum():,} mistakes to {options.errors}: correct its column 'label'")
     _show(evaluation, options.json)
 
@@ -160,9 +166,10 @@ class DriftOptions(ColumnOptions, ModelOptions):
 
 def drift(options: DriftOptions) -> None:
     """Check whether new texts are like those that the model was validated on. Exits with status 1 if not."""
-    records = read_unlabelled(options.input, options.columns)[1]
+    model = options.load()
+    records = read_unlabelled(options.input, options.columns.for_model(model.config))[1]
     with progress(records, unit=" texts", delay=3) as counted:
-        result = options.load().drift(text for text, _ in counted)
+        result = model.drift(text for text, _ in counted)
     _show(result, options.json)
     if result.drifted:
         sys.exit(1)
@@ -185,12 +192,6 @@ def export(options: ExportOptions) -> None:
 def _typed(argument: str) -> str:
     """A command-line argument as UTF-8, whatever the locale."""
     return argument.encode(errors="surrogateescape").decode(errors="replace")
-
-
-def _spare_input(source: str, output: str | None) -> None:
-    if output and os.path.exists(output) and os.path.exists(source):
-        inside = Path(output).resolve().is_relative_to(Path(source).resolve()) or os.path.samefile(source, output)
-        require(not inside, f"{output} is part of the input, and would be replaced: give it another name")
 
 
 def _show(result: Any, as_json: bool) -> None:

@@ -1,100 +1,44 @@
-"""From the first rows of a table: where its header is, and which columns hold the text and the label."""
+"""Which columns of a table hold the text and the label."""
 
 import re
-import unicodedata
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import zip_longest
-from statistics import median
+from typing import Any
 
+from textcls_kit.data import names as usual
+from textcls_kit.data.cells import Grid, column_values, filled_width, repeats
+from textcls_kit.data.labels import yes_or_no
+from textcls_kit.data.names import key, matching
 from textcls_kit.errors import UserError
 
-Grid = list[list[str]]
-
-TOP_ROWS = 20  # a header is looked for this far down
-
-_TOPIC = "(?:新闻|文章|评论|评价|用户|文本|短信|留言|投诉|问题|工单|反馈|微博|情感|所属|人工|分类)?"
-_BODY = "text|sentence|content|body|review|comment|message|document|article|query|question|description|abstract"
-_BODY += "|文本|内容|內容|正文|句子|评论|評論|评价|留言|问题|描述|摘要"
-_TITLE = "title|headline|标题|標題"
-_LABEL = "label|class|category|target|tag|topic|intent|sentiment|标签|標籤|类别|類別|分类|分類|类型|类目|情感|意图|标注"
-BODY = re.compile(f"{_TOPIC}({_BODY})[sa]?")
-TITLE = re.compile(f"{_TOPIC}({_TITLE})")
-LABEL = re.compile(f"{_TOPIC}({_LABEL})s?")
-LABEL_NAME = re.compile(f"({_LABEL})(des|desc|name|text|名称|名)")
-BOOKKEEPING = re.compile("id|idx|index|date|time|url|source|unnamed:0|序号|编号|日期|时间|来源|备注")
-KNOWN = re.compile("|".join(names.pattern for names in (BODY, TITLE, LABEL, LABEL_NAME, BOOKKEEPING)))
-# Column names, the most telling first. A class's name comes before its number.
-TEXT_NAMES = [re.compile("text|文本"), BODY, TITLE, re.compile(f".*({_BODY}|{_TITLE})")]
-LABEL_NAMES = [LABEL_NAME, re.compile("label"), LABEL, re.compile(f".*({_LABEL})(id|编号)?")]
 NOT_PROSE = re.compile(r"[-+\d\s.,:/%年月日]+|https?://\S+|[-\w.]*?\d[-\w.]{0,64}", re.ASCII)  # numbers, dates, ids
+UNNAMED = re.compile(r"column \d+")
+NO_PAIRS = "textcls does not classify pairs of texts"
 
 
 @dataclass(frozen=True)
 class Columns:
-    """What the user said of the table: names, or numbers that count from 1."""
+    """What is known of a table before it is read. A column or a sheet is a name, or a number that counts from 1."""
 
     text: Sequence[str] = ()
     label: str | None = None
     sheet: str | None = None
     multi_label: bool | None = None  # whether a cell may hold several labels
+    separator: str | None = None
+    label_separator: str | None = None
+    encoding: str | None = None
+    usual_text: Sequence[str] = ()  # the columns that training read; they count where the user names none
+    usual_label: str | None = None
+    passed_on: bool = False  # whether the other columns will be written out again, and so must be kept
+
+    def for_model(self, config: Mapping[str, Any]) -> "Columns":
+        """Prefer the columns that a saved model was trained on."""
+        return replace(self, usual_text=config.get("text_columns") or (), usual_label=config.get("label_column_name"))
 
 
 class NoLabels(UserError):
     """The data has no labelled row, which a test file is allowed to lack."""
-
-
-def trim(cell: str) -> str:
-    return cell.strip().strip("\ufeff\u200b\0").strip()
-
-
-def filled_width(cells: list[str]) -> int:
-    """The number of cells up to the last that holds something."""
-    width = len(cells)
-    while width and not cells[width - 1].strip():
-        width -= 1
-    return width
-
-
-def usual_width(rows: Grid) -> tuple[int, float]:
-    """The commonest number of cells in a row, and the share of rows that have it."""
-    widths = Counter(len(cells) for cells in rows if filled_width(cells)) or Counter([1])
-    width = max(sorted(widths), key=widths.__getitem__)
-    return width, widths[width] / widths.total()
-
-
-def width_without_header(rows: Grid, separator: str, labelled: bool) -> int:
-    width, share = usual_width(rows)
-    if labelled and width == 1 and share < 0.9:  # most lines still wait for their label
-        return usual_width([cells for cells in rows if len(cells) > 1])[0]
-    return width if labelled or separator == "\t" or share >= 0.9 else 1  # uneven commas are punctuation
-
-
-def count_names(cells: list[str], columns: Columns) -> int:
-    """How many of these cells are column names. One that the user gave counts double, as it settles the matter."""
-    given = {_key(name) for name in (*columns.text, columns.label) if name and not name.isdecimal()}
-    return sum(2 if key in given else bool(KNOWN.fullmatch(key)) for key in map(_key, cells))
-
-
-def find_header(rows: Grid, columns: Columns) -> int | None:
-    """The index of the row that names the columns, if one does."""
-    names = [count_names(cells, columns) for cells in rows[:TOP_ROWS]]
-    starts = _possible_starts(rows)
-    named = [i for i, count in enumerate(names) if count >= 2 and (i in starts or not _recurs(rows[i], rows))]
-    if named:
-        return max(named, key=names.__getitem__)
-    for index in reversed(starts):
-        if _unlike_data(rows[index], rows[index + 1 :], named=names[index] > 0):
-            return index
-    return None
-
-
-def count_title_rows(rows: Grid) -> int:
-    """In labelled rows without a header: how many stand above the table, set off by an empty row."""
-    filled = [filled_width(cells) > 0 for cells in rows[: TOP_ROWS + 2]]
-    starts = [index for index in _possible_starts(rows) if index and filled[index - 1 : index + 2] == [0, 1, 1]]
-    return next((index for index in starts if _recurs(rows[index], rows[index + 1 :])), 0)
 
 
 def choose_text(names: list[str], rows: Grid, columns: Columns) -> list[int]:
@@ -102,113 +46,122 @@ def choose_text(names: list[str], rows: Grid, columns: Columns) -> list[int]:
         return [_find(wanted, names, "--text-column", UserError) for wanted in columns.text]
     if len(names) == 1:
         return [0]
-    taken = _matching([LABEL_NAME, LABEL], names, range(len(names)))
-    free = [i for i in range(len(names)) if i not in taken and not _is_called(columns.label, i, names)]
-    named = _matching(TEXT_NAMES, names, free)
-    if len(named) == 1:
-        titles = _matching([TITLE], names, free) if _matching([BODY], names, named) else []
-        return named if _matching(TEXT_NAMES[:1], names, named) else sorted(titles + named)
-    prose = {i: sum(len(value) for value in set(_values(rows, i)) if not NOT_PROSE.fullmatch(value)) for i in free}
-    wordy = [i for i in named or free if prose[i] * 2 > max(prose.values())]
-    if len(named) > 1 or len(wordy) != 1:
-        raise UserError(f"cannot tell which column holds the text. {_advice(names, rows)}")
-    return wordy
+    labels = _called(columns.label, names)
+    if (remembered := _remembered(columns.usual_text, names)) and not set(remembered) & set(labels):
+        return remembered
+    _refuse_pairs(names, rows)
+    labels += matching([usual.LABEL_NAME, usual.LABEL], names, range(len(names)))
+    free = [i for i in range(len(names)) if i not in labels]
+    if exact := matching([usual.TEXT], names, free):
+        found, titles = exact, []
+    elif bodies := matching([usual.BODY], names, free):
+        found, titles = bodies, matching([usual.TITLE], names, free)
+    else:
+        found, titles = matching([usual.TITLE], names, free) or _wordiest(rows, free), []
+    if len(found) != 1:
+        pairs = f" Several text columns are joined into one text: {NO_PAIRS}." * (len(found) > 1)
+        raise UserError(f"cannot tell which column holds the text. {_advice(names, rows)}{pairs}")
+    return sorted(titles + found)
 
 
-def choose_label(names: list[str], rows: Grid, columns: Columns, text: list[int]) -> int:
+def choose_label(names: list[str], rows: Grid, columns: Columns, text: list[int]) -> list[int]:
+    """The column of labels, or several columns of 0 and 1 that each stand for one label."""
     if columns.label:
         label = _find(columns.label, names, "--label-column", NoLabels)
         if label in text:
             raise UserError(f"one column cannot be both the text and the label. {_advice(names, rows)}")
-        return label
-    free = [i for i, name in enumerate(names) if i not in text and not BOOKKEEPING.fullmatch(_key(name))]
-    used = [i for i in free if _values(rows, i)]
-    found = _matching(LABEL_NAMES[:2], names, used) or _matching(LABEL_NAMES, names, free)
-    if not found:
-        found = used if len(used) == 1 else [i for i in used if _repeats(_values(rows, i))]
-    if not found:
-        raise NoLabels(f"found no column of labels; put a tab or comma between text and label. {_advice(names, rows)}")
-    if len(found) > 1:
-        raise UserError(f"cannot tell which column holds the label. {_advice(names, rows)}")
-    return found[0]
-
-
-def _key(name: str) -> str:
-    """A name without what varies in typing it: case, width, spaces, and a remark in brackets."""
-    return re.sub(r"[\s_\ufeff]|(?<=.)\(.*\)", "", unicodedata.normalize("NFKC", name[:200]).casefold())
-
-
-def _values(rows: Grid, column: int) -> list[str]:
-    return [value for cells in rows if column < len(cells) and (value := trim(cells[column]))]
-
-
-def _repeats(values: list[str]) -> bool:
-    return len(set(values)) < 0.8 * len(values)
-
-
-def _recurs(cells: list[str], below: Grid) -> bool:
-    """Whether a cell comes again in its column, as labels do and titles and column names do not."""
-    others = [row for row in below if row != cells]  # files that were joined repeat their header
-    return any(trim(cell) in _values(others, column) for column, cell in enumerate(cells))
-
-
-def _possible_starts(rows: Grid) -> list[int]:
-    """Rows at which a table may begin: the first, one below an empty row, or one fuller than all above it."""
-    starts = []
-    fullest = previous = 0
-    for index, cells in enumerate(rows[:TOP_ROWS]):
-        filled = sum(bool(trim(cell)) for cell in cells)
-        if filled > fullest or (filled and not previous):
-            starts.append(index)
-        if _recurs(cells, rows[index + 1 :]):
-            break
-        fullest, previous = max(fullest, filled), filled
-    return starts
-
-
-def _unlike_data(cells: list[str], below: Grid, named: bool) -> bool:
-    """Whether a row is a header although it holds at most one name that we know."""
-    heads = [trim(cell) for cell in cells[: filled_width(cells)]]
-    if heads in (["0", "1"], ["", "0", "1"]):  # what pandas calls columns that have no name
-        return True
-    if any(len(head.encode(errors="replace")) > 30 or head.isdecimal() for head in heads) or _recurs(cells, below):
-        return False
-    if named:
-        return True
-    pairs = [(head, values) for column, head in enumerate(heads) if head and (values := _values(below, column))]
-    above_numbers = any(
-        len(values) > 1 and all(map(NOT_PROSE.fullmatch, values)) and not NOT_PROSE.fullmatch(head)
-        for head, values in pairs
+        return [label]
+    for i in matching([usual.ANSWER], names, range(len(names) - 1)):
+        if names[i + 1] == "predicted":  # a file of mistakes, in which the user corrects this column
+            return [i]
+    answers = _answers(names, rows)
+    free = [i for i, name in enumerate(names) if i not in text + answers and not usual.BOOKKEEPING.fullmatch(key(name))]
+    used = [i for i in free if column_values(rows, i)]
+    remembered = [i for i in _remembered([columns.usual_label or ""], names) if i in free]
+    first_choices = [usual.LABEL_NAME, re.compile("label")]  # a class's name comes before its number
+    found = (
+        [i for i in remembered if key(names[i]) != "label"]
+        or matching([usual.ORIGINAL_LABEL], names, free)
+        or remembered
+        or matching(first_choices, names, used)
+        or matching([*first_choices, usual.LABEL], names, free)
     )
-    above_labels = any(_repeats(values) for _, values in pairs)
-    above_texts = any(2 * len(head) <= median(map(len, values)) for head, values in pairs)
-    half_named = bool(_matching(TEXT_NAMES + LABEL_NAMES, heads, range(len(heads))))
-    return len(pairs) > 1 and (above_numbers or (above_labels and (above_texts or half_named)))
+    if answers and not found:
+        raise UserError(
+            f"the column {names[answers[0]]} holds a model's answers, not true labels. Name the true labels with "
+            f"--label-column, which may be that column once you have checked it: {_listing(names, rows)}"
+        )
+    flags = [i for i in used if all(yes_or_no(value) is not None for value in column_values(rows, i))]
+    if columns.multi_label and len(flags) > 1 and set(found) <= set(flags):
+        return flags
+    found = found or (used if len(used) == 1 else [i for i in used if repeats(column_values(rows, i))])
+    if not found:
+        advice = "Put a tab or comma between text and label, or name another mark with --separator"
+        raise NoLabels(f"found no column of labels. {advice}. {_advice(names, rows)}")
+    if len(found) > 1:
+        one_hot = " If each column of 0 and 1 is a label, give --multi-label." * (len(flags) > 1)
+        raise UserError(f"cannot tell which column holds the label. {_advice(names, rows)}{one_hot}")
+    return found
 
 
-def _matching(patterns: list[re.Pattern[str]], names: list[str], among: Sequence[int]) -> list[int]:
-    """The columns whose names fit the first pattern that any name fits."""
-    matches = ([i for i in among if pattern.fullmatch(_key(names[i]))] for pattern in patterns)
-    return next(filter(None, matches), [])
+def _refuse_pairs(names: list[str], rows: Grid) -> None:
+    used = [i for i in range(len(names)) if column_values(rows, i)]
+    first, second = (matching([half], names, used) for half in (usual.FIRST_OF_PAIR, usual.SECOND_OF_PAIR))
+    if second and (first := first or matching([usual.BODY], names, used)):
+        raise UserError(
+            f"{names[first[0]]} and {names[second[0]]} make a pair, and {NO_PAIRS}. "
+            "To classify one of them, or both joined into one text, give --text-column."
+        )
 
 
-def _is_called(wanted: str | None, column: int, names: list[str]) -> bool:
-    return wanted is not None and _key(wanted) in (_key(names[column]), str(column + 1))
+def _wordiest(rows: Grid, among: list[int]) -> list[int]:
+    """The columns with the most prose. None, if that prose repeats as long class names do."""
+    prose = {i: {value for value in column_values(rows, i) if not NOT_PROSE.fullmatch(value)} for i in among}
+    sizes = {i: sum(map(len, values)) for i, values in prose.items()}
+    found = [i for i in among if sizes[i] * 2 > max(sizes.values())]
+    if len(found) == 1 and repeats(column_values(rows, found[0])):
+        return found if len(prose[found[0]]) == max(map(len, prose.values())) else []
+    return found
+
+
+def _answers(names: list[str], rows: Grid) -> list[int]:
+    """The columns that `predict` wrote: each is followed by its probability. Standard output has no header."""
+
+    def is_answer(i: int) -> bool:
+        if not UNNAMED.fullmatch(names[i + 1]):
+            return bool(usual.ANSWER.fullmatch(key(names[i])) and usual.PROBABILITY.fullmatch(key(names[i + 1])))
+        values = set(column_values(rows, i + 1))
+        return i > 0 and bool(values - {"0.0", "1.0"}) and all(re.fullmatch(r"[01]\.\d{1,4}", p) for p in values)
+
+    return list(filter(is_answer, range(len(names) - 1)))
+
+
+def _called(wanted: str | None, names: list[str]) -> list[int]:
+    if wanted is None:
+        return []
+    exact = [i for i, name in enumerate(names) if name == wanted and not wanted.isdecimal()]
+    return exact or [i for i, name in enumerate(names) if key(wanted) in (key(name), str(i + 1))]
+
+
+def _remembered(wanted: Sequence[str], names: list[str]) -> list[int]:
+    """The columns of these names, if the table has each of them once."""
+    found = [[i for i, name in enumerate(names) if key(name) == key(one)] for one in wanted]
+    return [column for (column,) in found] if all(len(columns) == 1 for columns in found) else []
 
 
 def _find(wanted: str, names: list[str], flag: str, error: type[UserError]) -> int:
-    found = [i for i in range(len(names)) if _is_called(wanted, i, names)]
+    found = _called(wanted, names)
     if len(found) != 1:
         problem = "fits several columns" if found else "is not a column"
-        raise error(f"{flag} {wanted} {problem}. Give a name or a number: {_listing(names, [])}")
+        one = " If the lines hold more columns, give --separator." * (len(names) == 1)
+        raise error(f"{flag} {wanted} {problem}. Give a name or a number: {_listing(names, [])}.{one}")
     return found[0]
 
 
-def _listing(names: list[str], example: list[str]) -> str:
-    pairs = zip_longest(names[:30], example[: min(30, len(names))], fillvalue="")
+def _listing(names: list[str], rows: Grid) -> str:
+    pairs = zip_longest(names[:30], next(filter(filled_width, rows), [])[: min(30, len(names))], fillvalue="")
     return ", ".join(f"{i} {name}" + (f" ({cell[:12]!r})" if cell else "") for i, (name, cell) in enumerate(pairs, 1))
 
 
 def _advice(names: list[str], rows: Grid) -> str:
-    example = next(filter(filled_width, rows), [])
-    return f"The columns are: {_listing(names, example)}. Choose with --text-column and --label-column."
+    return f"The columns are: {_listing(names, rows)}. Choose with --text-column and --label-column."

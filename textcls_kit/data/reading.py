@@ -1,157 +1,223 @@
 """The one reader behind every command: texts, with or without labels, from a file or a folder."""
 
 import re
-import unicodedata
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
-from textcls_kit.console import Tally, note
-from textcls_kit.data.columns import Columns, NoLabels, filled_width, trim
-from textcls_kit.data.documents import documents, folder_examples, visible
-from textcls_kit.data.labels import joined, parted, rows_of_each
-from textcls_kit.data.layout import STDIN, open_layout
-from textcls_kit.data.lines import MAX_ROW_CHARACTERS, TOO_LONG, Row, read_lines
-from textcls_kit.data.tables import SUFFIXES
-from textcls_kit.errors import UserError, naming
+from textcls_kit.console import Tally, abridged, excerpt, note
+from textcls_kit.data import folders
+from textcls_kit.data.cells import column_values, filled_width, repeats, trim
+from textcls_kit.data.columns import Columns, NoLabels
+from textcls_kit.data.documents import documents, folder_examples
+from textcls_kit.data.labels import NONE, joined, match_labels, rows_of_each, yes_or_no
+from textcls_kit.data.layout import Layout, open_layout
+from textcls_kit.data.lines import STDIN, Row, peek
+from textcls_kit.data.rows import Rows
+from textcls_kit.data.spelling import label_sets, name_classes, spell
+from textcls_kit.errors import UserError, naming, require
 
 MAX_CLASSES = 10_000
+SHOWN_ROWS = 2
 NO_LABEL, A_TOTAL = "no label", "a total"  # rows skipped for these reasons are no sign of a misread file
 TOTAL = re.compile(r"\s*([合总小共]\s*计|(grand |sub)?total)[-\d\s.,:：%条行个]*", re.IGNORECASE)  # 合计 120
 
-Example = tuple[int | str, str, str]  # a line number or a file in a folder, the text, and the label
+Example = tuple[int | str, str, str, list[str]]  # a line number or a file's name, the text, the label, other cells
+Record = tuple[str, list[str]]  # a text to classify, and all the cells of its row
 
 
-@dataclass
-class Rows:
-    texts: list[str]
-    labels: list[str]
-    partly_labelled: Path | None = None  # the file, if it also had texts without a label
+def read_labelled(
+    source: Path | Sequence[Path], columns: Columns, *, for_training: bool = True, known: Collection[str] = ()
+) -> Rows:
+    """Read a table, its shards, or a folder. Labels are spelt as the `known` ones are.
 
-    def __len__(self) -> int:
-        return len(self.texts)
-
-
-def read_labelled(path: Path, columns: Columns, *, for_training: bool = True) -> Rows:
-    """Read a table, or a folder with a subfolder per class. Rows that only test a model may all differ in label."""
-    skipped = Tally()
+    Rows that only test a model may all differ in label.
+    """
+    paths = [source] if isinstance(source, Path) else list(source)
+    path = paths[0] if len(paths) == 1 else paths[0].parent
+    rows, skipped = Rows([], []), Tally()
     with naming(path):
-        path = _only_table(path) or path
-        examples = folder_examples(path, skipped) if path.is_dir() else _table_examples(path, columns, skipped)
-        rows = _collect(examples, skipped, columns.multi_label)
-        unusable = skipped.counts.total() - skipped.counts[NO_LABEL] - skipped.counts[A_TOTAL]
-        if unusable > max(3, (len(rows) + skipped.counts.total()) / 5):
-            raise UserError(f"too many rows cannot be used: {skipped}. Mend them, or check --text-column.")
-        if not rows:
-            raise NoLabels(f"has no row with both a text and a label{f': {skipped}' if skipped.counts else ''}")
-        if for_training and len(rows) >= 10 and len(rows_of_each(rows.labels, columns.multi_label)) > 0.9 * len(rows):
-            raise UserError(
-                f"nearly every row has a label of its own, such as {rows.labels[0][:20]!r}, so these are texts or ids "
-                "and not classes. Choose the column of classes with --label-column."
-            )
-        if not path.is_dir():
-            rows.labels = _name_classes(rows.labels, path.with_name("class.txt"), columns.multi_label)
+        files = folders.tables_in(path) if len(paths) == 1 else paths
+        if not files:
+            rows.other_columns = ["file"]
+            found = folder_examples(path, skipped, columns.encoding)
+            examples: Iterable[Example] = ((place, text, label, [place]) for place, text, label in found)
+        else:
+            per_class = len(files) > 1 and len(paths) == 1 and _is_file_per_class(path, files, columns)
+            if paths[0].is_dir():
+                folders.note_files(path, {"a file per class, each line one text" if per_class else "read": files})
+            examples = _examples(path, files, columns, per_class, rows, skipped)
+        _collect(examples, rows, skipped, columns)
+        rows.labels = label_sets(rows.labels, columns)
+        _check_labels(rows, columns, for_training)
+        if files:
+            rows.labels = name_classes(rows.labels, files[0].with_name("class.txt"), rows.label_column, columns, known)
+        rows.labels = match_labels(rows.labels, known, columns.multi_label)
+    for text, label in zip(rows.texts[:SHOWN_ROWS], rows.labels, strict=False):
+        note(f"  text: {excerpt(text, 30)}  label: {excerpt(label, 30)}")
     if skipped.counts:
         note(f"{path}: skipped {skipped}")
     if skipped.counts[NO_LABEL]:
-        rows.partly_labelled = path
+        rows.partly_labelled = files[0] if len(files) == 1 else path
     return rows
 
 
-def read_unlabelled(source: str, columns: Columns) -> tuple[list[str], Iterator[tuple[str, list[str]]]]:
-    """The column names of a file, a folder or "-", and a stream of (text, cells) with every row in its place."""
-    path = None if source == "-" else Path(source)
-    name = path or STDIN
-    skipped = Tally()
-    with naming(name):
-        if path and (table := _only_table(path)) and table.suffix.lower() != ".txt":
-            path = table
-        if path and path.is_dir():
-            names, text = ["file", "text"], [1]
-            rows: Iterator[Row] = enumerate([place, body] for place, body in documents(path, path, skipped))
-        else:
-            names, text, _, rows = open_layout(path, columns, False, skipped)
+def read_unlabelled(source: str, columns: Columns, *, text_first: bool = False) -> tuple[list[str], Iterator[Record]]:
+    """The column names of a file, a folder or "-", and a stream of records with every row in its place.
 
-    def stream() -> Iterator[tuple[str, list[str]]]:
+    With `text_first`, the first column is called "text" and holds what the model reads.
+    """
+    path = None if source == "-" else Path(source)
+    name, skipped = path or STDIN, Tally()
+    with naming(name):
+        layout = _open_unlabelled(path, columns, skipped)
+    kept = [i for i, column in enumerate(layout.names) if column != "text" or layout.text != [i]]
+
+    def stream() -> Iterator[Record]:
         with naming(name):
-            for number, cells in rows:
-                yield _text(cells, text, number), cells
+            for number, cells in layout.rows:
+                text = layout.text_of(number, cells)
+                yield text, [text, *(cells[i] for i in kept)] if text_first else cells
         if skipped.counts:
             note(f"{name}: left without a label: {skipped}")
 
-    return names, stream()
+    return ["text", *(layout.names[i] for i in kept)] if text_first else layout.names, stream()
 
 
-def _collect(examples: Iterable[Example], skipped: Tally, multi_label: bool | None) -> Rows:
-    rows, classes = Rows([], []), {""}
+def _open_unlabelled(path: Path | None, columns: Columns, skipped: Tally) -> Layout:
+    files = [path]
+    if path and path.is_dir():
+        tables = folders.tables_in(path)
+        if not tables or not all(map(folders.is_table, tables)):
+            note(f"{path}: each file is one text")
+            found = documents(path, path, skipped, columns.encoding)
+            return Layout(["file", "text"], [1], [], False, "", enumerate([place, text] for place, text in found))
+        folders.note_files(path, {"read": tables})
+        files = [*tables]
+    layout = open_layout(files[0], columns, False, skipped)
+    if layout.headed or len(layout.names) > 1:  # plain lines leave nothing to misread
+        head, layout.rows = peek(layout.rows)
+        note(f"{files[0] or STDIN}: {layout.describe(columns)}")
+        for number, cells in [row for row in head if filled_width(row[1])][:SHOWN_ROWS]:
+            note(f"  text: {excerpt(layout.text_of(number, cells), 30)}")
+    if len(files) > 1:
+        layout.rows = _with_shards(layout.rows, layout, files[1:], columns, skipped)
+    return layout
+
+
+def _with_shards(
+    rows: Iterator[Row], first: Layout, files: list[Path | None], columns: Columns, skipped: Tally
+) -> Iterator[Row]:
+    yield from rows
+    for file in filter(None, files):
+        with naming(file.name):
+            yield from _open_shard(file, first, columns, skipped).rows
+
+
+def _open_shard(file: Path, first: Layout, columns: Columns, skipped: Tally) -> Layout:
+    skipped.file = file.name
+    same = replace(columns, usual_text=first.own_names(first.text), usual_label="".join(first.own_names(first.label)))
+    layout = open_layout(file, same, bool(first.label), skipped)
+    alike = (layout.names, layout.text, layout.label) == (first.names, first.text, first.label)
+    require(alike, f"has other columns than the first file, which has {abridged(first.names)}. Name one file to read.")
+    return layout
+
+
+def _is_file_per_class(folder: Path, files: list[Path], columns: Columns) -> bool:
+    """Several files are either a class each, or the shards of one table."""
+    if folders.are_numbered(files):
+        return False
+    for file in files:
+        try:
+            with naming(file.name):
+                layout = open_layout(file, columns, True, Tally())
+                sample = [cells for _, cells in peek(layout.rows)[0]]
+        except NoLabels:
+            continue
+        if layout.headed or len(layout.names) > 2 or repeats(column_values(sample, layout.label[0])):
+            listed = abridged(file.name for file in files)
+            advice = "Name the one to read. To read them as one, move them into a subfolder called train."
+            require(bool(folders.part_named(folder)), f"holds several tables: {listed}. {advice}")
+            return False
+    return True
+
+
+def _examples(
+    path: Path, files: list[Path], columns: Columns, per_class: bool, rows: Rows, skipped: Tally
+) -> Iterator[Example]:
+    """The examples of each file in turn. `rows` is told the names of the columns."""
+    first = None
+    for file in files:
+        skipped.file = file.name if len(files) > 1 else ""
+        with naming(file.name) if file != path else nullcontext():
+            if per_class:
+                layout, label = open_layout(file, columns, False, skipped), folders.stem(file)
+                texts = ((number, layout.text_of(number, cells)) for number, cells in layout.rows)
+                yield from ((number, text, label, []) for number, text in texts if text)
+                continue
+            layout = _open_shard(file, first, columns, skipped) if first else open_layout(file, columns, True, skipped)
+            taken = layout.label + (layout.text if len(layout.text) == 1 else [])
+            others = [i for i in range(len(layout.names)) if columns.passed_on and i not in taken]
+            if first is None:
+                first = layout
+                note(f"{file}: {layout.describe(columns)}")
+                rows.text_columns, rows.other_columns = layout.own_names(layout.text), [layout.names[i] for i in others]
+                rows.label_column = next(iter(layout.own_names(layout.label)), None) if len(layout.label) == 1 else None
+            yield from _table_examples(layout, others, skipped)
+
+
+def _table_examples(layout: Layout, others: list[int], skipped: Tally) -> Iterator[Example]:
+    names, text, label, one_hot = layout.names, layout.text[0], layout.label[0], len(layout.label) > 1
+    classes = set()
+    for number, cells in layout.rows:
+        cell = cells[label]
+        if cell not in classes:
+            if trim(cell) == names[label] and trim(cells[text]) == names[text]:
+                skipped.add("the header again", number)
+                continue
+            if TOTAL.fullmatch("".join(cells)):
+                skipped.add(A_TOTAL, number)
+                continue
+            if trim(cell) not in ("", names[label]):
+                classes.add(cell)
+        if cell.strip() or filled_width(cells):
+            cell = _marked(layout, number, cells) if one_hot else cell
+            yield number, layout.text_of(number, cells), cell, [cells[i] for i in others] if others else []
+
+
+def _marked(layout: Layout, number: int, cells: list[str]) -> str:
+    """The names of the columns that hold a 1. A row with neither 0 nor 1 has not been labelled yet."""
+    marks = {layout.names[i]: yes_or_no(cell) for i in layout.label if (cell := trim(cells[i]))}
+    if odd := [name for name, mark in marks.items() if mark is None]:
+        raise UserError(f"line {number:,} has neither 0 nor 1 in the column {odd[0]}")
+    return joined(name for name, mark in marks.items() if mark) if marks else ""
+
+
+def _collect(examples: Iterable[Example], rows: Rows, skipped: Tally, columns: Columns) -> None:
     spelling: dict[str, str] = {}  # so that the rows of a class share one string
-    for place, text, label in examples:
-        if label not in spelling:
-            cell = unicodedata.normalize("NFC", trim(label))
-            if multi_label and cell:
-                cell = joined(parted(cell))
-            elif cell.startswith("[") and len(listed := parted(cell)) < 2 and cell[1] in "\"']":
-                cell = "".join(listed)  # a list of one label, or of none
-            spelling[label] = cell
-            classes.update(parted(cell, multi_label))
-            if len(classes) - 1 > MAX_CLASSES:
-                raise UserError(f"has more than the limit of {MAX_CLASSES:,} classes. Is --label-column right?")
-        if text and spelling[label]:
+    for place, text, cell, others in examples:
+        if cell not in spelling:
+            spelling[cell] = "" if spell(cell) == NONE and not columns.multi_label else spell(cell)
+        if text and spelling[cell]:
             rows.texts.append(text)
-            rows.labels.append(spelling[label])
+            rows.labels.append(spelling[cell])
+            if columns.passed_on:
+                rows.other_cells.append(others)
         else:
             skipped.add(NO_LABEL if text else "no text", place)
-    return rows
+    unusable = skipped.counts.total() - skipped.counts[NO_LABEL] - skipped.counts[A_TOTAL]
+    if unusable > max(3, (len(rows) + skipped.counts.total()) / 5):
+        raise UserError(f"too many rows cannot be used: {skipped}. Mend them, or check --text-column.")
+    if not rows:
+        raise NoLabels(f"has no row with both a text and a label{f': {skipped}' if skipped.counts else ''}")
 
 
-def _text(cells: list[str], columns: list[int], number: int) -> str:
-    text = cells[columns[0]] if len(columns) == 1 else " ".join(cells[column].strip() for column in columns)
-    if len(text) > MAX_ROW_CHARACTERS:
-        raise UserError(f"row {number:,} {TOO_LONG}")
-    return text.strip()
-
-
-def _table_examples(path: Path, columns: Columns, skipped: Tally) -> Iterator[Example]:
-    names, text, label, rows = open_layout(path, columns, True, skipped)
-    assert label is not None
-    classes = set()
-    for number, cells in rows:
-        if trim(cells[label]) == names[label] and trim(cells[text[0]]) == names[text[0]]:
-            skipped.add("the header again", number)
-        elif cells[label] not in classes and TOTAL.fullmatch("".join(cells)):
-            skipped.add(A_TOTAL, number)
-        elif filled_width(cells):
-            classes.add(cells[label])
-            yield number, _text(cells, text, number), cells[label]
-
-
-def _only_table(path: Path) -> Path | None:
-    """The table in a folder that holds nothing else to read."""
-    entries = [entry for entry in visible(path) if entry.name != "class.txt"] if path.is_dir() else []
-    readable = [entry for entry in entries if entry.is_dir() or entry.suffix.lower() in SUFFIXES]
-    return readable[0] if len(readable) == 1 and readable[0].is_file() else None
-
-
-def _name_classes(labels: list[str], listing: Path, multi_label: bool | None) -> list[str]:
-    """Replace class numbers by the names in class.txt: one a line from 0, or each beside its number."""
-    if not listing.is_file():
-        return labels
-    numbers = rows_of_each(labels, multi_label)
-    if not all(re.fullmatch(r"\d{1,9}(\.0)?", number) for number in numbers):
-        return labels
-    with naming(listing.name):
-        lines = [trim(line) for _, line in read_lines(listing) if trim(line)]
-    names = dict(enumerate(lines))
-    for pattern in (r"(?P<number>\d+)[\s,:]+(?P<name>.+)", r"(?P<name>.+?)[\s,:]+(?P<number>\d+)"):
-        pairs = {int(pair["number"]): pair["name"] for line in lines if (pair := re.fullmatch(pattern, line))}
-        if len(pairs) == len(set(pairs.values())) == len(lines):
-            names = pairs
-    if unnamed := sorted(number for number in numbers if int(float(number)) not in names):
+def _check_labels(rows: Rows, columns: Columns, for_training: bool) -> None:
+    counts = rows_of_each(rows.labels, columns.multi_label)
+    require(len(counts) <= MAX_CLASSES, f"has more than the limit of {MAX_CLASSES:,} classes. Is --label-column right?")
+    if for_training and len(rows) >= 10 and len(counts) > 0.9 * max(counts.total(), len(rows)):
         raise UserError(
-            f"class.txt has no name for the label {unnamed[0]}. Its {len(lines)} lines count from 0, "
-            "unless each gives a number and a name. Add the name, or move class.txt away."
+            f"nearly every row has a label of its own, such as {rows.labels[0][:20]!r}, so these are texts or ids "
+            "and not classes. Choose the column of classes with --label-column."
         )
-    name_of = {number: names[int(float(number))] for number in numbers}
-    if multi_label:
-        return [joined(name_of[number] for number in parted(cell)) for cell in labels]
-    return [name_of[label] for label in labels]

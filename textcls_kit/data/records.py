@@ -1,18 +1,43 @@
-"""JSON Lines and JSON arrays as rows of cells."""
+"""JSON Lines, JSON arrays and Parquet as rows of cells."""
 
 import json
 from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
 
 from textcls_kit.console import note
+from textcls_kit.data.cells import as_cell
 from textcls_kit.data.lines import SAMPLE_ROWS, Line, Row, peek
-from textcls_kit.errors import UserError
+from textcls_kit.errors import UserError, optional
 
 Skip = Callable[[str, int], None]  # is told why a line cannot be used, and its number
+Records = tuple[Iterator[Row], list[str] | None]  # the rows, and the column names if records have keys
+
+WRAPPERS = {"data", "records", "rows", "items", "examples", "results", "texts"}  # as in {"data": [...]}
+OF_A_RECORD = {"text", "content", "sentence", "label", "文本", "内容"}
 
 
-def json_rows(start: list[str], lines: Iterator[Line], skip: Skip) -> tuple[Iterator[Row], list[str] | None]:
-    """The rows, and the column names if records have keys. `start` is the first lines that hold something."""
-    head, values = peek((number, _flattened(value)) for number, value in _json_values(start, lines, skip))
+def json_rows(start: list[str], lines: Iterator[Line], skip: Skip) -> Records:
+    """`start` is the first lines that hold something."""
+    return _rows(_json_values(start, lines, skip))
+
+
+def parquet_rows(path: Path) -> Records:
+    parquet, arrow = optional("pyarrow.parquet", "a Parquet file"), optional("pyarrow", "a Parquet file")
+
+    def records() -> Iterator[object]:
+        try:
+            with path.open("rb") as file:
+                for batch in parquet.ParquetFile(file).iter_batches(SAMPLE_ROWS):
+                    yield from batch.to_pylist()
+        except (arrow.ArrowException, OSError, ValueError) as error:
+            raise UserError(f"cannot be read as Parquet: {error}") from None
+
+    return _rows(enumerate(records(), 1))
+
+
+def _rows(records: Iterator[tuple[int, object]]) -> Records:
+    head, values = peek((number, _flattened(value)) for number, value in records)
     keys = {key: None for _, value in head if isinstance(value, dict) for key in value}
 
     def rows() -> Iterator[Row]:
@@ -23,7 +48,7 @@ def json_rows(start: list[str], lines: Iterator[Line], skip: Skip) -> tuple[Iter
                     note(f"left out keys that the first {SAMPLE_ROWS:,} records lack: {sorted(value.keys() - known)}")
                     known.update(value)
                 value = [value.get(key) for key in keys]
-            yield number, [cell_text(cell) for cell in (value if isinstance(value, list) else [value])]
+            yield number, list(map(as_cell, value if isinstance(value, list) else [value]))
 
     plain = all(not isinstance(value, list) for _, value in head)
     return rows(), list(keys) or (["text"] if plain else None)
@@ -35,21 +60,30 @@ def _json_values(head: list[str], lines: Iterator[Line], skip: Skip) -> Iterator
     if len(head) > 1 and not opens_document:
         yield from ((number, _json_line(line, number, skip)) for number, line in lines if line.strip())
         return
+    text = "".join(line for _, line in lines)
     try:
-        document = json.loads("".join(line for _, line in lines), strict=False)
+        document = json.loads(text, strict=False)
     except (ValueError, RecursionError) as error:
         raise UserError(f"is not valid JSON: {error}") from None
     yield from enumerate(_records_in(document), 1)
 
 
-def _records_in(document: object) -> list[object]:
+def _records_in(document: object) -> list[Any]:
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
     parts = list(document.values())
-    if parts and all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
-        return [{name: column[row] for name, column in document.items()} for row in parts[0]]  # as pandas writes
-    arrays = [part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)]
-    return arrays[0] if len(arrays) == 1 else [document]  # {"data": [...]}, or a single record
+    if parts and all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):  # as pandas writes
+        if all(map(str.isdecimal, document)) and not all(map(str.isdecimal, parts[0])):
+            return parts
+        return [{name: column[row] for name, column in document.items()} for row in parts[0]]
+    arrays = [name for name, part in document.items() if isinstance(part, list) and part]
+    if not any(isinstance(part, str) for part in parts):
+        wrappers = [name for name in arrays if name in WRAPPERS or isinstance(document[name][0], dict)]
+    else:  # a string beside the array may be the text of one record, and the array its replies
+        wrappers = [name for name in arrays if name in WRAPPERS and not OF_A_RECORD & document.keys()]
+    if len(wrappers) != 1:
+        return [document]
+    return [document["columns"], *document["data"]] if {"columns", "data"} <= set(arrays) else document[wrappers[0]]
 
 
 def _json_line(line: str, number: int, skip: Skip) -> object:
@@ -66,18 +100,19 @@ def _flattened(record: object) -> object:
         return record
     flat: dict[str, object] = {}
     for key, value in record.items():
-        flat |= {f"{key}.{inner}": cell for inner, cell in value.items()} if isinstance(value, dict) else {key: value}
+        if isinstance(value, dict) and value:
+            flat |= {f"{key}.{inner}": cell for inner, cell in value.items()}
+        else:
+            flat[key] = value
+    if "annotations" in record and isinstance(record.get("data"), dict):
+        flat.setdefault("label", _label_studio_choices(record["annotations"]))
     return flat
 
 
-def cell_text(value: object) -> str:
-    """A JSON or spreadsheet value as its user would type it."""
-    if isinstance(value, str):
-        return value
-    if value is None or value != value:  # pandas writes an empty cell as NaN
-        return ""
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    if isinstance(value, list) and value and all(isinstance(item, str | int) for item in value):
-        return "|".join(map(str, value))
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list | bool) else str(value)
+def _label_studio_choices(annotations: Any) -> list[str] | None:
+    """The labels of a task that Label Studio exported: those of its last annotation that was not cancelled."""
+    try:
+        results = [annotation["result"] for annotation in annotations if not annotation.get("was_cancelled")][-1]
+        return [choice for result in results for choice in result["value"].get("choices", [])] or None
+    except (LookupError, TypeError, AttributeError):  # not annotated yet, or another tool's file
+        return None

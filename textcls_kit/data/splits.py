@@ -1,30 +1,25 @@
 """Find or make the training, validation and test rows."""
 
 import os
-import random
 import re
-import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import compress
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from textcls_kit.console import abridged, note
+import numpy as np
+
+from textcls_kit.console import note
 from textcls_kit.data.columns import Columns, NoLabels
-from textcls_kit.data.documents import spelled, visible
-from textcls_kit.data.labels import refuse_joined_classes, rows_of_each
-from textcls_kit.data.reading import Rows, read_labelled
-from textcls_kit.data.tables import SUFFIXES
-from textcls_kit.errors import UserError
+from textcls_kit.data.folders import find_parts, note_files
+from textcls_kit.data.holdout import hold_out
+from textcls_kit.data.identity import Clean
+from textcls_kit.data.labels import refuse_joined_classes, require_some_known, rows_of_each
+from textcls_kit.data.reading import read_labelled
+from textcls_kit.data.rows import Rows
+from textcls_kit.errors import UserError, naming, require
 
 SAMPLE = "split_csv"
 MAX_HELD_OUT = 5000
-PARTS = {
-    "train": "train(ing)?|训练集?",
-    "val": "val|valid|validation|dev|验证集?|开发集",
-    "test": "test(ing)?|测试集?",
-}
 
 
 @dataclass
@@ -35,72 +30,108 @@ class Splits:
     labels: list[str]  # those known beforehand, then the other training labels, sorted
     partly_labelled: Path | None = None  # a file that also had texts without a label
     multi_label: bool | None = None
+    trained_on: np.ndarray | None = None  # the hashes of the texts that an earlier model trained on
+
+    @property
+    def text_columns(self) -> list[str]:
+        return self.train.text_columns
+
+    @property
+    def label_column(self) -> str | None:
+        return self.train.label_column
 
 
-def read_splits(data: str, columns: Columns, seed: int, known: Sequence[str] = ()) -> Splits:
+def read_splits(
+    data: str,
+    columns: Columns,
+    seed: int,
+    known: Sequence[str] = (),
+    *,
+    val: str | None = None,
+    test: str | None = None,
+    clean: Clean | None = None,
+    trained_on: np.ndarray | None = None,
+) -> Splits:
+    """`val` and `test` name files that take the place of a folder's own. `known` and `trained_on` are the labels
+    and the text hashes of the model that training starts from. Every part comes back with its `hashes`."""
     path = _locate(data)
-    parts = _find_parts(path)
-    if parts and "train" not in parts:
-        raise UserError(f"{path} has no train file. Add one, or give the file to train on as --data.")
-    train = read_labelled(parts.get("train", path), columns)
-    refuse_joined_classes(train.labels, columns.multi_label)
+    given = {part: [_locate(file)] for part, file in (("val", val), ("test", test)) if file}
+    if parts := find_parts(path, given):
+        require("train" in parts, f"{path} has no train file. Add one, or give the file to train on as --data.")
+        note_files(path, parts)
+    train = read_labelled(parts.get("train", path), columns, known=known)
+    refuse_joined_classes(train.labels, columns.multi_label, columns.label_separator, known)
     labels = [*known, *sorted(rows_of_each(train.labels, columns.multi_label).keys() - set(known), key=_label_order)]
     if len(labels) < 2:
         raise UserError(f"{path}: training needs at least two classes, but every row is labelled {train.labels[0]}")
-    val, test = (_read_if_labelled(parts.get(part), columns) for part in ("val", "test"))
-    partly_labelled = next((rows.partly_labelled for rows in (train, val, test) if rows and rows.partly_labelled), None)
-    if val is None:
-        # A tenth of the rows; of small data up to a fifth, so that the score means something.
-        wanted = min(max(0.1 * len(train), 200), 0.2 * len(train), MAX_HELD_OUT)
-        train, val = hold_out(train, wanted / len(train), seed)
-        if not val:
-            raise UserError(f"{path}: no row can be spared for validation. Give some class two different texts.")
-        note(f"held out {len(val):,} of {len(train) + len(val):,} rows for validation")
-    return Splits(train, val, test, labels, partly_labelled, columns.multi_label)
+
+    alike = replace(columns, usual_text=train.text_columns, usual_label=train.label_column)
+    scored = {}
+    for part, files in (parts | given).items():
+        if part != "train" and (rows := _read_scored(files, alike, labels, required=part in given)):
+            try:
+                with naming(files[0]):
+                    require_some_known(rows.labels, labels, columns.multi_label, "the training labels")
+                scored[part] = rows
+            except UserError as error:
+                if part == "val" or part in given:
+                    raise
+                note(f"left out {error}")  # published test files often hide their labels behind -1
+    for rows in train, *scored.values():
+        rows.identify(clean)
+    partly_labelled = next(filter(None, (rows.partly_labelled for rows in (train, *scored.values()))), None)
+    if "val" not in scored:
+        with naming(path):
+            train, scored["val"] = _spare_validation(train, seed, columns.multi_label, trained_on)
+    return Splits(train, scored["val"], scored.get("test"), labels, partly_labelled, columns.multi_label, trained_on)
 
 
-def read_for_evaluation(data: str, columns: Columns) -> Rows:
+def read_for_evaluation(data: str, columns: Columns, known: Collection[str] = ()) -> Rows:
     """A file or a folder per class whole; of a split folder, the test rows or else the validation rows."""
     path = _locate(data)
-    parts = _find_parts(path)
+    parts = find_parts(path, given=["train"])
     for part in ("test", "val"):
-        if rows := _read_if_labelled(parts.get(part), columns):
-            note(f"evaluating on {parts[part]}")
+        if part in parts and (rows := _read_scored(parts[part], columns, known, required=False)):
+            note_files(path, {"evaluating on": parts[part]})
             return rows
-    if parts:
-        raise UserError(f"{path} has no labelled test or validation file. Give the file to evaluate on as --data.")
-    return read_labelled(path, columns, for_training=False)
+    advice = "Give the file to evaluate on as --data."
+    require(not find_parts(path), f"{path} has no labelled test or validation file. {advice}")
+    rows = _read_scored([path], columns, known, required=True)
+    assert rows is not None
+    return rows
 
 
-def hold_out(rows: Rows, share: float, seed: int) -> tuple[Rows, Rows]:
-    """Split into (kept, held out), class by class. Copies of a text stay together, and every class keeps a row."""
-    if not 0 < share < 1:
-        raise UserError(f"the share of rows to hold out must lie between 0 and 1, not {share}")
-    copies = defaultdict(list)
-    for index, text in enumerate(rows.texts):
-        copies[fingerprint(text)].append(index)
-    groups = list(copies.values())
-    random.Random(seed).shuffle(groups)
-    left = Counter(rows.labels)
-    wanted = _quotas(left, share)
-    held = [False] * len(rows)
+def _read_scored(files: list[Path], columns: Columns, known: Collection[str], required: bool) -> Rows | None:
+    """Rows to score a model on. A folder's file that has no labels is left out."""
+    try:
+        rows = read_labelled(files, columns, for_training=False, known=known)
+    except NoLabels as error:
+        if required:
+            raise
+        note(f"left out a file without labels, {error}")
+        return None
+    if columns.multi_label:
+        with naming(files[0]):
+            refuse_joined_classes(rows.labels, True, columns.label_separator, known)
+    return rows
 
-    def move(group: list[int]) -> bool:
-        labels = Counter(rows.labels[index] for index in group)
-        if any(count >= left[label] for label, count in labels.items()):
-            return False
-        left.subtract(labels)
-        wanted.subtract(labels)
-        for index in group:
-            held[index] = True
-        return True
 
-    for group in groups:
-        if len(group) <= 2 * wanted[rows.labels[group[0]]]:  # it brings the class no further from its quota
-            move(group)
-    if not any(held):
-        next(filter(move, sorted(groups, key=len)), None)
-    return _select(rows, [not chosen for chosen in held]), _select(rows, held)
+def _spare_validation(
+    rows: Rows, seed: int, multi_label: bool | None, trained_on: np.ndarray | None
+) -> tuple[Rows, Rows]:
+    """A tenth of the rows that no model has trained on; of few, up to a fifth, so that the score means something."""
+    fresh = np.ones(len(rows), bool) if trained_on is None else ~np.isin(rows.hashes, trained_on)
+    count = int(fresh.sum())
+    share = min(max(0.1, 200 / max(count, 1)), 0.2, MAX_HELD_OUT / max(count, 1))
+    train, val = hold_out(rows, share, seed, multi_label, fresh)
+    if count == len(rows):
+        require(len(val) > 0, "no row can be spared for validation. Give some class two different texts, or --val.")
+        note(f"held out {len(val):,} of {count:,} rows for validation")
+    else:
+        seen = f"the model of --init trained on {len(rows) - count:,} of the {len(rows):,} rows"
+        require(len(val) > 0, f"no row can be spared for validation: {seen}. Add new rows, or give --val.")
+        note(f"{seen}; held out {len(val):,} of the other {count:,} for validation")
+    return train, val
 
 
 def _locate(data: str) -> Path:
@@ -115,59 +146,5 @@ def _locate(data: str) -> Path:
     return sample
 
 
-def _find_parts(folder: Path) -> dict[str, Path]:
-    """The train, val and test entries of a split folder; nothing for any other path."""
-    if not folder.is_dir():
-        return {}
-    # A class may be called "train" or "test", but its folder holds texts and not further folders.
-    entries = [
-        path
-        for path in visible(folder)
-        if (any(map(Path.is_dir, visible(path))) if path.is_dir() else path.suffix.lower() in {*SUFFIXES, ""})
-    ]
-    parts = {}
-    for part, names in PARTS.items():
-        stems = {path: spelled(path.stem).lower() for path in entries}
-        found = [path for path, stem in stems.items() if re.fullmatch(names, stem)]
-        word = re.compile(f"(?<![a-z])({names})(?![a-z])")  # as in cnews.train.txt
-        found = found or [path for path, stem in stems.items() if word.search(stem) and path.is_file()]
-        if len(found) > 1:
-            listed = abridged(path.name for path in found)
-            raise UserError(f"{folder} has several {part} files: {listed}. Keep one, or give one file as --data.")
-        if found:
-            parts[part] = found[0]
-    if len(set(parts.values())) < len(parts):
-        raise UserError(f"{folder}: cannot tell its files apart. Call them train, val and test.")
-    return parts
-
-
-def _read_if_labelled(path: Path | None, columns: Columns) -> Rows | None:
-    try:
-        return read_labelled(path, columns, for_training=False) if path else None
-    except NoLabels as error:
-        note(f"left out, for want of labels, {error}")
-        return None
-
-
 def _label_order(label: str) -> tuple[float, str]:
     return float(label) if re.fullmatch(r"[-+]?\d+(\.\d+)?", label) else float("inf"), label
-
-
-def fingerprint(text: str) -> int:
-    """Equal for texts that differ only in width, case or white space, and smaller than a copy of the text."""
-    return hash("".join(unicodedata.normalize("NFKC", text).casefold().split()))
-
-
-def _quotas(counts: Counter[str], share: float) -> Counter[str]:
-    """Rows to hold out of each class. Rounding the running total keeps the sum right with many small classes."""
-    quotas: Counter[str] = Counter()
-    total = 0
-    for label, count in sorted(counts.items()):
-        if count > 1:
-            quotas[label] = round((total + count) * share) - round(total * share)
-            total += count
-    return quotas
-
-
-def _select(rows: Rows, chosen: list[bool]) -> Rows:
-    return Rows(list(compress(rows.texts, chosen)), list(compress(rows.labels, chosen)))

@@ -1,25 +1,27 @@
 """Tell a file's format and its separator, and turn it into numbered rows of cells."""
 
-import csv
 import re
-from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 
-from textcls_kit.data.columns import TOP_ROWS, Columns, count_names, filled_width, usual_width
-from textcls_kit.data.lines import MAX_ROW_CHARACTERS, TOO_LONG, Line, Row, peek, read_lines
-from textcls_kit.data.records import Skip, json_rows
+from textcls_kit.console import Tally
+from textcls_kit.data.cells import filled_width
+from textcls_kit.data.columns import Columns
+from textcls_kit.data.delimited import delimited_rows
+from textcls_kit.data.header import TOP_ROWS, count_names, usual_width
+from textcls_kit.data.lines import MAX_ROW_CHARACTERS, Line, Row, peek, read_lines
+from textcls_kit.data.records import json_rows, parquet_rows
 from textcls_kit.data.workbooks import sheet_rows
-from textcls_kit.data.writing import unescape
 from textcls_kit.errors import UserError
 
 MAX_JSON_CHARACTERS = 2_000_000_000  # a whole array is often one line
 SEPARATORS = "\t,;|"
-SUFFIXES = {".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".xlsx", ".xlsm"}
+JSON, WORKBOOKS = {".json", ".jsonl", ".ndjson"}, {".xlsx", ".xlsm", ".xls"}
+SUFFIXES = {".csv", ".tsv", ".txt", ".parquet", *JSON, *WORKBOOKS}
 MARKDOWN = re.compile(r"(```\w*|(\| ?:?-+:? ?)+\|)\s*")
-FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+?),?(?:\s+,(?!\S)|(?!\S))")
+LONG_SEPARATOR = re.compile(r"(([_|#@$^~*])(?!\2)[,;|!#@$^~*]\2)")  # such as _!_ and |,|
 
 
 @dataclass
@@ -27,29 +29,39 @@ class Table:
     rows: Iterator[Row]
     names: list[str] | None = None  # where the format itself names the columns
     separator: str = ""  # where the format has one, which a text may hold by accident
+    headless: bool = False  # the names are ours, and not the user's
 
 
-def open_table(path: Path | None, columns: Columns, labelled: bool, skip: Skip) -> Table:
+def format_of(path: Path) -> str:
+    """The ending of a file's name, before any .gz."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def open_table(path: Path | None, columns: Columns, labelled: bool, skipped: Tally, mended: Tally) -> Table:
     """Open a file, or standard input. Errors do not name the file: the caller knows best what to call it."""
-    suffix = path.suffix.lower() if path else ""
-    if path and suffix in (".xlsx", ".xlsm"):
+    suffix = format_of(path) if path else ""
+    if path and suffix in WORKBOOKS:
         return Table(sheet_rows(path, columns))
+    if path and suffix == ".parquet":
+        return Table(*parquet_rows(path))
     limit = MAX_JSON_CHARACTERS if suffix == ".json" else MAX_ROW_CHARACTERS
-    head, lines = peek(_without_markdown(read_lines(path, limit)))
+    head, lines = peek(_without_markdown(read_lines(path, limit, columns.encoding)))
     filled = [line.strip() for _, line in head if line.strip()]
     if not filled:
-        return Table(((number, [""]) for number, _ in lines), ["text"])
-    if suffix in (".json", ".jsonl", ".ndjson") or re.match(r'(\[\s*)?\{\s*"', "".join(filled[:3])):
-        return Table(*json_rows(filled, lines, skip))
+        return Table(((number, [""]) for number, _ in lines), ["text"], headless=True)
+    if suffix in JSON or (not columns.separator and re.match(r'(\[\s*)?\{\s*"', "".join(filled[:3]))):
+        return Table(*json_rows(filled, lines, skipped.add))
     if sum("__label__" in line for line in filled) * 2 > len(filled):
-        return Table(((number, _fasttext_cells(line)) for number, line in lines), ["text", "label"])
+        return Table(_fasttext_rows(lines, columns), ["text", "label"], headless=True)
     if hint := re.fullmatch(r"sep=(.)\s*", head[0][1]):  # Excel's way to state the separator
-        return Table(_delimited(islice(lines, 1, None), hint[1]), separator=hint[1])
-    if separator := _choose_separator(head, suffix, columns, is_table=labelled or suffix == ".csv"):
-        return Table(_delimited(lines, separator), separator=separator)
-    headed = len(head) > 1 and head[0][1].strip() in ("text", "文本", *columns.text) and not filled[0].isdecimal()
+        lines = islice(lines, 1, None)
+    stated = columns.separator or (hint and hint[1])
+    if separator := stated or _choose_separator(head, suffix, columns, is_table=labelled or suffix == ".csv"):
+        return Table(delimited_rows(lines, separator, mended), separator=separator)
+    names = ("text", "文本", *columns.text, *columns.usual_text)
+    headed = len(head) > 1 and head[0][1].strip() in names and not filled[0].isdecimal()
     rows = ((number, [line.rstrip("\r\n")]) for number, line in islice(lines, headed, None))
-    return Table(rows, [filled[0] if headed else "text"])
+    return Table(rows, [filled[0] if headed else "text"], headless=not headed)
 
 
 def _without_markdown(lines: Iterator[Line]) -> Iterator[Line]:
@@ -62,10 +74,13 @@ def _without_markdown(lines: Iterator[Line]) -> Iterator[Line]:
 
 def _choose_separator(head: list[Line], suffix: str, columns: Columns, is_table: bool) -> str:
     """The separator that makes a table of these lines, or "" if each line is one text."""
+    marks = [{mark for mark, _ in LONG_SEPARATOR.findall(line)} for _, line in head if line.strip()]
+    if len(marks) > 1 and (shared := set.intersection(*marks)):
+        raise UserError(f'every line holds {min(shared)}. Give --separator "{min(shared)}", or the right separator.')
     is_table = is_table or any(name.isdecimal() and name != "1" for name in columns.text)
     shares = {}
     for separator in SEPARATORS:
-        rows = [cells for _, cells in _delimited(iter(head), separator) if filled_width(cells)] or [[""]]
+        rows = [cells for _, cells in delimited_rows(iter(head), separator, Tally()) if filled_width(cells)] or [[""]]
         split = sum(len(cells) > 1 for cells in rows) / len(rows)
         width, even = usual_width(rows)
         names = [count_names(cells, columns) if len(cells) > 1 else 0 for cells in rows[:TOP_ROWS]]
@@ -78,50 +93,14 @@ def _choose_separator(head: list[Line], suffix: str, columns: Columns, is_table:
             return separator
         one_named_column = len(rows[0]) == 1 and count_names(rows[0], columns)
         shares[separator] = even if width > 1 and not one_named_column else 0
-    best = max(shares, key=shares.__getitem__)
-    if is_table and shares[best] > 0.7:
-        return best
-    return "," if suffix == ".csv" else "\t" if is_table else ""
+    fitting = [separator for separator, share in shares.items() if is_table and share > 0.7]
+    if len(fitting) > 1:
+        raise UserError(f"both {fitting[0]!r} and {fitting[1]!r} could separate its columns. Choose with --separator.")
+    return fitting[0] if fitting else "," if suffix == ".csv" else "\t" if is_table else ""
 
 
-def _delimited(lines: Iterator[Line], separator: str) -> Iterator[Row]:
-    """Split lines into cells. Quotes work as in CSV, except that one which is never closed is part of the text."""
-    unread: deque[Line] = deque()
-
-    def following(taken: list[Line]) -> Iterator[str]:
-        while line := unread.popleft() if unread else next(lines, None):
-            taken.append(line)
-            yield line[1]
-
-    while first := unread.popleft() if unread else next(lines, None):
-        number, line = first
-        cells = None
-        if '"' in line:
-            taken: list[Line] = []
-            cells = _quoted_cells(chain([line], following(taken)), separator, number)
-            if cells is None or (separator == "\t" and _are_whole_rows([first, *taken], len(cells))):
-                cells = None
-                unread.extendleft(reversed(taken))
-        cells = cells or line.rstrip("\r\n").split(separator)
-        yield number, [unescape(cell) if cell[:1] == "'" else cell for cell in cells]
-
-
-def _quoted_cells(lines: Iterable[str], separator: str, number: int) -> list[str] | None:
-    limit = csv.field_size_limit(MAX_ROW_CHARACTERS)  # global to the process, so it is put back
-    try:
-        return next(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
-    except csv.Error as error:
-        if "limit" in str(error) and separator != "\t":
-            raise UserError(f"line {number:,} opens a quote that is never closed, or {TOO_LONG}") from None
-        return None
-    finally:
-        csv.field_size_limit(limit)
-
-
-def _are_whole_rows(lines: list[Line], width: int) -> bool:
-    """Whether lines that look like one quoted row are several rows, the first and last with a bare quote."""
-    return len(lines) > 1 and width > 1 and all(line.strip().count("\t") == width - 1 for _, line in lines)
-
-
-def _fasttext_cells(line: str) -> list[str]:
-    return [FASTTEXT_LABEL.sub("", line).strip(), "|".join(FASTTEXT_LABEL.findall(line))]
+def _fasttext_rows(lines: Iterator[Line], columns: Columns) -> Iterator[Row]:
+    """A label ends at white space, or at a comma unless commas join labels."""
+    name = r"\S+" if columns.label_separator in (",", "，") else r"[^\s,，]+"
+    label = re.compile(rf"(?:^|[\s,]|(?<=[,，]))__label__({name})(?:[,，]|\s+,(?!\S))?")
+    return ((number, [label.sub("", line).strip(), "|".join(label.findall(line))]) for number, line in lines)

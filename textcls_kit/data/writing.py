@@ -2,10 +2,14 @@
 
 import codecs
 import csv
+import datetime
 import json
+import math
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from decimal import Decimal
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -13,18 +17,30 @@ from typing import BinaryIO
 
 from textcls_kit.console import note
 from textcls_kit.data.atomic import replacing
-from textcls_kit.errors import UserError, optional
+from textcls_kit.data.cells import Typed
+from textcls_kit.errors import UserError, optional, require
 
 Cell = str | float | None
 Body = Iterable[Sequence[Cell]]
 
 EXCEL_ROWS = 1_048_576
 EXCEL_CHARACTERS = 32_767
+EXCEL_NUMBERS = 10**15  # Excel rounds longer ones, such as ids
 NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?%?", re.ASCII)
 # A cell that already looks escaped is escaped again, which is what makes `unescape` exact.
 FORMULA = re.compile(r"""'*([\t\r]|[\s"]*[-=+@])""")
 TAB_OR_LINE_BREAK = re.compile("\r\n|[\t-\r\x1c-\x1e\x85\u2028\u2029]")
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def check_output(path: Path, overwrite: bool, source: str | None = None) -> None:
+    """Refuse to replace a table without `overwrite`, and the `source` that is being read in any case."""
+    if not os.path.isfile(path):
+        return
+    if source and os.path.exists(source):
+        inside = path.resolve().is_relative_to(Path(source).resolve()) or path.samefile(source)
+        require(not inside, f"{path} is part of the input, and would be replaced: give it another name")
+    require(overwrite or not path.stat().st_size, f"{path} already exists: give --overwrite or another name")
 
 
 def write_table(path: Path | None, header: list[str], rows: Body) -> None:
@@ -73,8 +89,15 @@ def _json_records(header: list[str], rows: Body) -> Iterator[bytes]:
         while name in keys:  # a repeated key would lose a column
             name += "_"
         keys.append(name)
+    encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
     for row in rows:
-        yield json.dumps(dict(zip(keys, row, strict=True)), ensure_ascii=False).encode(errors="replace")
+        values = [_json_value(cell) if isinstance(cell, Typed) else cell for cell in row]
+        yield encode(dict(zip(keys, values, strict=True))).encode(errors="replace")
+
+
+def _json_value(cell: Typed) -> object:
+    """JSON has no display formats, so a code that is displayed as 00012 goes out as that text."""
+    return str(cell) if cell.number_format and cell.isdecimal() and cell != str(cell.value) else cell.value
 
 
 def _write_json_lines(file: BinaryIO, header: list[str], rows: Body) -> None:
@@ -98,6 +121,10 @@ def _write_workbook(file: BinaryIO, header: list[str], rows: Body) -> None:
         nonlocal cut
         if not isinstance(value, str):
             return value
+        if isinstance(value, Typed) and _fits_excel(value.value):
+            cell = openpyxl.cell.WriteOnlyCell(sheet, value.value)
+            cell.number_format = value.number_format or cell.number_format
+            return cell
         cut += len(value) > EXCEL_CHARACTERS
         cell = openpyxl.cell.WriteOnlyCell(sheet, NOT_XML.sub("", value[:EXCEL_CHARACTERS]))
         cell.data_type = "s"  # openpyxl would store "=1+1" as a formula
@@ -113,6 +140,15 @@ def _write_workbook(file: BinaryIO, header: list[str], rows: Body) -> None:
     workbook.save(file)
     if cut:
         note(f"{cut:,} cell(s) were cut to Excel's limit of {EXCEL_CHARACTERS:,} characters; .jsonl keeps them whole")
+
+
+def _fits_excel(value: object) -> bool:
+    if isinstance(value, int):
+        return abs(value) < EXCEL_NUMBERS
+    if isinstance(value, float | Decimal):
+        return math.isfinite(value)
+    is_time = isinstance(value, datetime.date | datetime.time | datetime.timedelta)
+    return value is None or (is_time and getattr(value, "tzinfo", None) is None)
 
 
 WRITERS: dict[str, Callable[[BinaryIO, list[str], Body], None]] = {

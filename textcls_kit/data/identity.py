@@ -1,0 +1,21 @@
+"""The one notion of "the same text", for splits, for leak counts, and for what a model has trained on."""
+
+import unicodedata
+from collections.abc import Callable, Iterable
+from hashlib import blake2b
+
+import numpy as np
+
+Clean = Callable[[str], str]
+
+
+def text_hashes(texts: Iterable[str], clean: Clean | None = None) -> np.ndarray:
+    """An int64 for each text. It is equal for texts that, once cleaned, differ only in width, case or white space.
+
+    Models save these numbers, so they must stay the same on every platform and in every version.
+    """
+    digests = bytearray()
+    for text in map(clean, texts) if clean else texts:
+        folded = "".join(unicodedata.normalize("NFKC", text).casefold().split())
+        digests += blake2b(folded.encode(errors="surrogatepass"), digest_size=8).digest()
+    return np.frombuffer(digests, "<i8").astype(np.int64)
