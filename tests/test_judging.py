@@ -69,3 +69,12 @@ def test_multi_label_scores_equal_scikit_learns():
         assert scores.accuracy == pytest.approx(accuracy_score(truth, guesses))
         assert scores.micro_f1 == pytest.approx(f1_score(truth, guesses, average="micro"))
         assert scores.macro_f1 == pytest.approx(f1_score(truth, guesses, average="macro"))
+
+
+def test_a_class_without_rows_is_named_and_does_not_pull_macro_f1_down():
+    truth, guesses = list("甲甲甲乙乙"), list("甲甲丙乙乙")
+    scores = Scores(truth, guesses, list("甲乙丙丁"))
+    assert scores.macro_f1 == pytest.approx(f1_score(truth, guesses, labels=list("甲乙"), average="macro"))
+    assert scores.headline().endswith("lack 2 of the model's 4 classes (丙, 丁)")
+    assert scores.summary()["absent_classes"] == ["丙", "丁"]
+    assert "lack" not in Scores(truth, truth, list("甲乙")).headline()

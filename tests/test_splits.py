@@ -1,13 +1,18 @@
 """Finding, making and describing the training, validation and test rows."""
 
+import hashlib
 import random
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from conftest import write_csv
+from textcls import clean_text
 from textcls_kit.data.columns import Columns
 from textcls_kit.data.holdout import hold_out
+from textcls_kit.data.identity import text_hashes
 from textcls_kit.data.overview import describe
 from textcls_kit.data.rows import Rows
 from textcls_kit.data.splits import Splits, read_for_evaluation, read_splits
@@ -140,3 +145,72 @@ def test_describe_stays_short_with_many_classes(tmp_path):
     description = describe(read(save(tmp_path / "a.csv", 1190, [f"类{n}" for n in range(119)])))
     assert "119 classes" in description
     assert len(description) < 300
+
+
+def test_hashes_are_the_same_everywhere():
+    digest = hashlib.blake2b("abc央行".encode(), digest_size=8).digest()
+    hashes = text_hashes(["ＡBc 央行", "abc央行\n", "\ud800"])
+    assert hashes.dtype == np.int64 and hashes[:2].tolist() == [int.from_bytes(digest, "little", signed=True)] * 2
+
+
+def test_texts_that_cleaning_makes_equal_stay_on_one_side(tmp_path):
+    rows = [(form.format(n), "甲乙"[n % 2]) for n in range(50) for form in ("“第{}条”", '"第{}条"', "「第{}条」\u200b")]
+    path = write_csv(tmp_path / "a.csv", rows)
+    splits = read_splits(str(path), Columns(), 0, clean=clean_text)
+    assert not set(map(clean_text, splits.train.texts)) & set(map(clean_text, splits.val.texts))
+    assert splits.train.hashes.tolist() == text_hashes(splits.train.texts, clean_text).tolist()
+    first, second = write_csv(tmp_path / "b.csv", rows[::3]), write_csv(tmp_path / "c.csv", rows[1:30:3])
+    leaky = read_splits(str(first), Columns(), 0, val=str(second), clean=clean_text)
+    assert "validation texts that also occur in training: 10 (100.0%)" in describe(leaky)
+
+
+def test_rows_that_the_earlier_model_trained_on_are_not_held_out(tmp_path):
+    first = read(save(tmp_path / "a.csv", 100))
+    old = np.sort(first.train.hashes)
+    grown = read_splits(str(save(tmp_path / "a.csv", 130)), Columns(), 1, trained_on=old)
+    assert not set(grown.val.texts) & set(first.train.texts) and sizes(grown) == (120, 10, None)
+    same = str(save(tmp_path / "a.csv", 100))
+    everything = np.sort(np.concatenate([old, first.val.hashes]))
+    with pytest.raises(UserError, match="trained on 100 of the 100 rows.*--val"):
+        read_splits(same, Columns(), 0, trained_on=everything)
+    own = read_splits(str(save(tmp_path / "b.csv", 20)), Columns(), 0, val=same, test=same, trained_on=old)
+    for part in "validation", "test":
+        assert f"{part} texts that the model of --init trained on: 80 (80.0%)" in describe(own)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(("rare", "multi_label"), [(["稀有", "稀有"], None), (["稀有", "常见|稀有"], True)])
+def test_a_rare_class_gets_a_validation_row(rare, multi_label, seed, tmp_path):
+    path = save(tmp_path / "a.csv", 200, ["常见"] * 198 + rare)
+    splits = read_splits(str(path), Columns(multi_label=multi_label), seed)
+    assert [sum("稀有" in cell for cell in part.labels) for part in (splits.train, splits.val)] == [1, 1]
+
+
+@pytest.mark.parametrize("spelt", [("0.0", "1.0"), ("False", "TRUE"), ("0", "1.00")])
+def test_labels_are_matched_to_the_training_labels(spelt, tmp_path):
+    save(tmp_path / "train.csv", 20, ("0", "1", "1.0", "0"))
+    save(tmp_path / "val.csv", 4, spelt)
+    splits = read(tmp_path)
+    assert (splits.labels, splits.val.labels) == (["0", "1"], ["0", "1", "0", "1"])
+
+
+def test_rows_without_any_training_label_score_nothing(tmp_path, capsys):
+    save(tmp_path / "train.csv", 20)
+    hidden = save(tmp_path / "test.csv", 4, ["-1"])
+    assert read(tmp_path).test is None and "left out" in capsys.readouterr().err
+    for part in "val", "test":
+        with pytest.raises(UserError, match=r"none of the labels \(-1\) is one of the training labels"):
+            read_splits(str(tmp_path / "train.csv"), Columns(), 0, **{part: str(hidden)})
+
+
+def test_named_files_take_the_place_of_a_folders_own_and_use_the_training_columns(tmp_path):
+    (tmp_path / "train.csv").write_text(
+        "买家说,分组\n" + "".join(f"这是第{n}条评论,{n % 2}\n" for n in range(20)), "utf-8"
+    )
+    save(tmp_path / "val.csv", 6, "01")
+    (tmp_path / "may.csv").write_text("title,买家说,分组,label\n耳机,很好,1,甲\n沙发,太硬,0,乙\n", "utf-8")
+    splits = read_splits(str(tmp_path), Columns(), 0, val=str(tmp_path / "may.csv"))
+    assert (splits.text_columns, splits.label_column) == (["买家说"], "分组")
+    assert (splits.val.texts, splits.val.labels) == (["很好", "太硬"], ["1", "0"])
+    for name in "label-first.txt", "fasttext.txt":
+        assert (read(INPUTS / name).text_columns, read(INPUTS / name).label_column) == ([], None)

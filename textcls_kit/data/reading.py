@@ -14,6 +14,7 @@ from textcls_kit.data.documents import documents, folder_examples
 from textcls_kit.data.labels import NONE, joined, match_labels, rows_of_each, yes_or_no
 from textcls_kit.data.layout import Layout, open_layout
 from textcls_kit.data.lines import STDIN, Row, peek
+from textcls_kit.data.names import key
 from textcls_kit.data.rows import Rows
 from textcls_kit.data.spelling import label_sets, name_classes, spell
 from textcls_kit.errors import UserError, naming, require
@@ -169,17 +170,17 @@ def _examples(
 
 def _table_examples(layout: Layout, others: list[int], skipped: Tally) -> Iterator[Example]:
     names, text, label, one_hot = layout.names, layout.text[0], layout.label[0], len(layout.label) > 1
-    classes = set()
+    header, classes = {key(names[text]), key(names[label])}, set()
     for number, cells in layout.rows:
         cell = cells[label]
         if cell not in classes:
-            if trim(cell) == names[label] and trim(cells[text]) == names[text]:
+            if {key(cell.strip('"')), key(cells[text].strip('"'))} == header:
                 skipped.add("the header again", number)
                 continue
             if TOTAL.fullmatch("".join(cells)):
                 skipped.add(A_TOTAL, number)
                 continue
-            if trim(cell) not in ("", names[label]):
+            if key(cell) not in ("", *header):
                 classes.add(cell)
         if cell.strip() or filled_width(cells):
             cell = _marked(layout, number, cells) if one_hot else cell
