@@ -10,6 +10,7 @@ from textcls_kit.analysis.comparison import mcnemar, paired_interval
 from textcls_kit.analysis.drift import fisher
 from textcls_kit.analysis.metrics import Scores, wilson_interval
 from textcls_kit.data.labels import joined
+from textcls_kit.data.spelling import label_cells
 from textcls_kit.model.calibration import calibrate
 
 
@@ -78,3 +79,11 @@ def test_a_class_without_rows_is_named_and_does_not_pull_macro_f1_down():
     assert scores.headline().endswith("lack 2 of the model's 4 classes (丙, 丁)")
     assert scores.summary()["absent_classes"] == ["丙", "丁"]
     assert "lack" not in Scores(truth, truth, list("甲乙")).headline()
+
+
+def test_several_labels_from_python_in_any_form():
+    marks, expected = np.array([[1, 0, 1], [0, 0, 0]]), ["丙|甲", "[]"]
+    for labels in marks, marks > 0, torch.tensor(marks / 1), [{"甲", "丙"}, ()], ["甲|丙", "[]"]:
+        assert label_cells(labels, list("甲乙丙"), True) == expected
+    assert label_cells([[0.0, 2.0], np.array([1])], list("012"), True) == ["0|2", "1"]
+    assert label_cells(marks, ["0", "2"], True) == ["0|2", "[]"]  # no training row had the label 1

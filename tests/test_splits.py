@@ -188,7 +188,7 @@ def test_a_rare_class_gets_a_validation_row(rare, multi_label, seed, tmp_path):
 
 @pytest.mark.parametrize("spelt", [("0.0", "1.0"), ("False", "TRUE"), ("0", "1.00")])
 def test_labels_are_matched_to_the_training_labels(spelt, tmp_path):
-    save(tmp_path / "train.csv", 20, ("0", "1", "1.0", "0"))
+    save(tmp_path / "train.csv", 20, ("0", "1", "1.0", "０"))
     save(tmp_path / "val.csv", 4, spelt)
     splits = read(tmp_path)
     assert (splits.labels, splits.val.labels) == (["0", "1"], ["0", "1", "0", "1"])

@@ -50,7 +50,7 @@ class Evaluation(Scores):
         check_output(Path(path), overwrite)
         names = make_room(source.other_columns, Mistake._fields) if source else []
         others = [source.other_cells[row] if source and names else [] for row in self._wrong_rows()]
-        rows = ([*mistake, *cells] for mistake, cells in zip(self.mistakes(), others, strict=True))
+        rows = (mistake + tuple(cells) for mistake, cells in zip(self.mistakes(), others, strict=True))
         write_table(Path(path), [*Mistake._fields, *names], rows)
 
     def _wrong_rows(self) -> list[int]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any
 
+from textcls_kit.console import note
 from textcls_kit.data import names as usual
 from textcls_kit.data.cells import Grid, column_values, filled_width, repeats
 from textcls_kit.data.labels import yes_or_no
@@ -70,6 +71,8 @@ def choose_label(names: list[str], rows: Grid, columns: Columns, text: list[int]
         label = _find(columns.label, names, "--label-column", NoLabels)
         if label in text:
             raise UserError(f"one column cannot be both the text and the label. {_advice(names, rows)}")
+        if label in _answers(names, rows):
+            note(f"--label-column {columns.label} holds a model's answers: they are true labels only once checked")
         return [label]
     for i in matching([usual.ANSWER], names, range(len(names) - 1)):
         if names[i + 1] == "predicted":  # a file of mistakes, in which the user corrects this column

@@ -48,7 +48,8 @@ def _rows(lines: Iterator[Line], separator: str, mended: Tally, seen: set[tuple[
         may_be_escaped = "'" in line
         if '"' in line and len(separator) == 1:
             may_be_escaped = True  # on a later line of the row
-            cells = quoted(first, '""') or (quoted(first, '\\"') if '\\"' in line else None)  # two ways to escape one
+            cells = _csv_row([line], separator, number) or quoted(first, '""')
+            cells = cells or (quoted(first, '\\"') if '\\"' in line else None)  # the other way to escape a quote
             cells = cells or [ENCLOSED.sub(r"\1", cell) for cell in line.rstrip("\r\n").split(separator)]
         else:
             cells = line.rstrip("\r\n").split(separator)

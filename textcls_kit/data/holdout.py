@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter, defaultdict
+from itertools import chain
 
 import numpy as np
 
@@ -25,17 +26,19 @@ def hold_out(
     groups = list(copies.values())
     random.Random(seed).shuffle(groups)
     classes_of = {cell: parted(cell, multi_label) or [NONE] for cell in set(rows.labels)}
-    wanted = _quotas(Counter(rows.labels[index] for index in candidates), Counter(rows.labels), share)
-    left = Counter(label for cell in rows.labels for label in classes_of[cell])
+    wanted = _quotas(Counter(map(rows.labels.__getitem__, candidates)), Counter(rows.labels), share)
+    left = Counter(chain.from_iterable(map(classes_of.__getitem__, rows.labels)))
     lacking, held = set(left), np.zeros(len(rows), bool)
 
     def move(group: list[int]) -> None:
-        classes = Counter(label for index in group for label in classes_of[rows.labels[index]])
-        if all(count < left[label] for label, count in classes.items()):
-            left.subtract(classes)
+        classes = [label for index in group for label in classes_of[rows.labels[index]]]
+        if all(classes.count(label) < left[label] for label in set(classes)):
             lacking.difference_update(classes)
-            wanted.subtract(rows.labels[index] for index in group)
-            held[group] = True
+            for label in classes:
+                left[label] -= 1
+            for index in group:
+                wanted[rows.labels[index]] -= 1
+                held[index] = True
 
     for group in groups:
         if len(group) <= 2 * wanted[rows.labels[group[0]]]:  # it brings the class no further from its quota

@@ -9,7 +9,7 @@ from textcls_kit.console import abridged
 from textcls_kit.errors import UserError
 
 NONE = "[]"  # no label applies; an empty cell is a row that nobody has labelled yet
-WHOLE_NUMBER = re.compile(r"([-+]?\d{1,30})(\.0+)?", re.ASCII)
+WHOLE_NUMBER = re.compile(r"([-+]?\d{1,30})(\.0+)?")  # full-width digits too
 MULTI_HOT = re.compile(r"[\[(]?\s*[01](\.0?)?([\s,;|]+[01](\.0?)?)+\s*[\])]?")  # [0, 1, 0]
 COMMAS = re.compile(r"\s*[,，、;；]\s*")
 MARKS = re.compile(r"\s*[,，、;；/／\\#&+@]+\s*|\s+")  # what people join labels with
@@ -81,6 +81,7 @@ def match_labels(cells: Sequence[str], known: Collection[str], multi_label: bool
 def multi_hot(cells: Collection[str]) -> dict[str, list[int]]:
     """Where every cell is a list of 0 and 1, such as [0, 1, 0]: the positions of each one's 1s."""
     digits = {cell: re.findall(r"(?<!\.)[01]", cell) for cell in cells if MULTI_HOT.fullmatch(cell)}
+    digits.pop("0|1", None)  # as we write the labels 0 and 1
     if len(digits) == len(cells) and len(set(map(len, digits.values()))) == 1:
         return {cell: [i for i, digit in enumerate(row) if digit == "1"] for cell, row in digits.items()}
     if vectors := [cell for cell, row in digits.items() if len(row) > 2]:

@@ -9,7 +9,18 @@ from typing import Any
 from textcls_kit.console import abridged, note
 from textcls_kit.data.cells import as_cell, trim
 from textcls_kit.data.columns import Columns
-from textcls_kit.data.labels import joined, listed, match_labels, multi_hot, parted, renamed, rows_of_each, yes_or_no
+from textcls_kit.data.labels import (
+    MULTI_HOT,
+    joined,
+    listed,
+    match_labels,
+    multi_hot,
+    parted,
+    renamed,
+    rows_of_each,
+    whole_number,
+    yes_or_no,
+)
 from textcls_kit.data.lines import read_lines
 from textcls_kit.data.names import LABEL, key
 from textcls_kit.errors import UserError, naming, require
@@ -30,9 +41,11 @@ def label_cells(labels: Iterable[Any], known: Sequence[str], multi_label: bool) 
         require(multi_label or not several, f"labels[{index}] is {row!r:.40}, but this model gives one label a text")
     if not multi_label:
         return match_labels([row[0] if isinstance(row, list) else row for row in rows], known, False)
-    if all(isinstance(row, list) and len(row) == len(known) and None not in map(yes_or_no, row) for row in rows):
-        # A row of 0 and 1 for each text, with the columns of `predict_proba`.
-        rows = [[label for label, mark in zip(known, row, strict=True) if yes_or_no(mark)] for row in rows]
+    marks = all(isinstance(row, list) and None not in map(yes_or_no, row) for row in rows)
+    if marks and len(widths := set(map(len, rows))) == 1 and max(widths) >= min(len(known), 3):
+        # A row of 0 and 1 for each text: in the order of `predict_proba`, or else named by position, as in a file.
+        names = known if widths == {len(known)} else list(map(str, range(max(widths))))
+        rows = [[name for name, mark in zip(names, row, strict=True) if yes_or_no(mark)] for row in rows]
     return match_labels([joined(row if isinstance(row, list) else parted(row)) for row in rows], known, True)
 
 
@@ -45,7 +58,7 @@ def _plain(value: Any) -> Any:
 
 
 def label_sets(cells: list[str], columns: Columns) -> list[str]:
-    """Give lists and joined labels one form. In a file that has both, 1.0 is the label 1."""
+    """Give lists and joined labels one form. In a file that has both, 1.0 and a full-width １ are the label 1."""
     distinct = list(dict.fromkeys(cells))
     require(bool(columns.multi_label) or not columns.label_separator, "--label-separator needs --multi-label")
     if columns.multi_label is not False and (positions := multi_hot(distinct)):
@@ -57,15 +70,22 @@ def label_sets(cells: list[str], columns: Columns) -> list[str]:
     elif columns.multi_label:
         forms = [joined(parted(cell, True, columns.label_separator)) for cell in distinct]
     else:
-        forms = [items[0].strip() if (items := listed(cell)) and len(items) == 1 else cell for cell in distinct]
+        forms = [_one_label(cell, columns) for cell in distinct]
     labels = rows_of_each(forms, columns.multi_label)
-    whole = {
-        label: match[1] for label in labels if (match := re.fullmatch(r"(-?\d+)\.0+", label)) and match[1] in labels
-    }
-    form_of = dict(
-        zip(distinct, renamed(forms, lambda label: whole.get(label, label), columns.multi_label), strict=True)
-    )
+
+    def plainest(label: str) -> str:
+        digits = re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFKC", label))
+        return digits if digits in labels and whole_number(digits) is not None else label
+
+    form_of = dict(zip(distinct, renamed(forms, plainest, columns.multi_label), strict=True))
     return [form_of[cell] for cell in cells]
+
+
+def _one_label(cell: str, columns: Columns) -> str:
+    """A list of one label is that label. A longer one is a name of its own only under --no-multi-label."""
+    items = listed(cell)
+    is_name = items and (len(items) == 1 or (columns.multi_label is False and not MULTI_HOT.fullmatch(cell)))
+    return "|".join(item.strip() for item in items) if items and is_name else cell
 
 
 def name_classes(
