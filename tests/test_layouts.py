@@ -126,6 +126,20 @@ def test_pairs_are_refused(header, save):
     assert pairs(path, text=["1"]) == CLEAN
 
 
+@pytest.mark.parametrize("header", ["query,title", "question,answer"])
+def test_a_question_and_its_answer_are_a_pair_only_where_their_match_is_scored(header, save):
+    with pytest.raises(UserError, match="does not classify pairs"):
+        pairs(save("a.csv", f"{header},label\n" + lines("{text},答{text},0\n{text},问{text},1")))
+    assert len(pairs(save("b.csv", f"{header},label\n" + lines("{text},答{text},{label}")))) == 16
+
+
+def test_labels_that_all_hold_a_mark_or_are_tuples(save):
+    with pytest.raises(UserError, match="--label-separator"):
+        split(save("a.csv", "text,label\n" + lines("{text},{label} 新闻")), **SEVERAL)
+    path = save("b.tsv", lines("{text}\t('{label}', '新闻')") + "央行降准\t('新闻',)\n")
+    assert counts(path, **SEVERAL) == FOUR | {"新闻": 17}
+
+
 @pytest.mark.parametrize("name", ["context", "alt_text", "subtitle"])
 def test_a_column_does_not_win_by_the_end_of_its_name(name, save):
     assert pairs(save("a.csv", f"{name},原话,label\n" + lines("网页,{text},{label}"))) == CLEAN

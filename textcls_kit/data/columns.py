@@ -110,6 +110,9 @@ def choose_label(names: list[str], rows: Grid, columns: Columns, text: list[int]
 def _refuse_pairs(names: list[str], rows: Grid) -> None:
     used = [i for i in range(len(names)) if column_values(rows, i)]
     first, second = (matching([half], names, used) for half in (usual.FIRST_OF_PAIR, usual.SECOND_OF_PAIR))
+    if not second and any(set(column_values(rows, i)) in ({"0", "1"}, {"0", "1", "2"}) for i in used):
+        first = matching([usual.QUESTION], names, used)
+        second = matching([usual.REPLY], names, used) if first else []
     if second and (first := first or matching([usual.BODY], names, used)):
         raise UserError(
             f"{names[first[0]]} and {names[second[0]]} make a pair, and {NO_PAIRS}. "

@@ -33,6 +33,8 @@ def parted(cell: str, multi_label: bool | None = True, separator: str | None = N
 
 def listed(cell: str) -> list[str] | None:
     """The items of a cell that holds a list."""
+    if cell.startswith(("('", "{'")):  # a tuple or a set, as pandas writes them
+        cell = f"[{cell[1:-1].rstrip(',')}]"
     if not cell.startswith("["):
         return None
     try:
@@ -120,7 +122,7 @@ def refuse_joined_classes(
         if mark := COMMAS.search(label) or MARKS.search(label):
             of_labels = all(part in uses or part in settled for part in MARKS.split(label))
             shares_a_piece = not several and any(pieces[piece] > 1 for piece in COMMAS.split(label))
-            only_sign = multi_label and not several and not settled and mark[0].strip()
+            only_sign = multi_label and not several and not settled
             if of_labels or only_sign or (shares_a_piece and COMMAS.search(label)):
                 flags = "--multi-label " * (not multi_label) + f'--label-separator "{mark[0].strip() or " "}"'
                 raise UserError(problem.format(label, flags))

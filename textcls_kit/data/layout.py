@@ -37,7 +37,8 @@ class Layout:
 
     def describe(self, columns: Columns) -> str:
         """What was understood, for the user to check."""
-        parts = ["texts from " + " + ".join(self.names[i] for i in self.text)]
+        by_number = self.separator and not self.headed
+        parts = ["texts from " + " + ".join(f"column {i + 1}" if by_number else self.names[i] for i in self.text)]
         if self.label:
             parts[0] += ", labels from " + abridged(self.names[i] for i in self.label)
         if others := [name for i, name in enumerate(self.names) if i not in self.text + self.label]:

@@ -28,7 +28,7 @@ SAMPLE_ROWS = 1000  # the format, the header and the columns are settled on this
 SAMPLE_BYTES = 1 << 18  # and the encoding on this many bytes
 ENCODINGS = ["utf_8", "gb18030", "utf_16", "cp950"]  # cp950 is Big5 as Windows writes it
 HAN_IN_UTF_8 = re.compile(rb"[\xe4-\xe9][\x80-\xbf]{2}" * 4)  # GB18030 or Big5 text does not give this by chance
-GIVE_ENCODING = "Save it as UTF-8, or name its encoding, as in --encoding gb18030"
+GIVE_ENCODING = "Save it as UTF-8, or name its encoding, as in --encoding gb18030 or --encoding utf-8"
 TOO_LONG = f"is longer than the limit of {MAX_ROW_CHARACTERS:,} characters a row"
 
 
@@ -71,7 +71,9 @@ def decoded_lines(
                 damaged.add("a bad byte, read as \ufffd", number)
             yield number, line.removeprefix("\ufeff")
     except UnicodeError:
-        raise UserError(f"part of it is not text in {codec}, below line {number:,}. {GIVE_ENCODING}.") from None
+        raise UserError(
+            f"part of it is not text in {codec}, at or below line {number + 1:,}. {GIVE_ENCODING}."
+        ) from None
     if damaged.counts:
         note(f"{source}: not all of it is {codec}: {damaged}")
 

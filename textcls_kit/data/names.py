@@ -19,6 +19,8 @@ LABEL_NAME = re.compile(f"({_LABEL})(des|desc|name|text|名称|名)")
 BOOKKEEPING = re.compile("id|idx|index|date|time|url|source|unnamed:0|序号|编号|日期|时间|来源|备注")
 FIRST_OF_PAIR = re.compile(f"{_HALF}[1a一]|{_HALF}left|premise|前提")
 SECOND_OF_PAIR = re.compile(f"{_HALF}[2b二]|{_HALF}right|hypothesis|假设")
+QUESTION = re.compile("query|question|问题")
+REPLY = re.compile("title|answer|passage|doc|document|reply|response|答案|回答")  # a pair, if their match is scored
 KNOWN = re.compile(
     "|".join(names.pattern for names in (BODY, TITLE, LABEL, LABEL_NAME, BOOKKEEPING, FIRST_OF_PAIR, SECOND_OF_PAIR))
 )
