@@ -161,6 +161,11 @@ def test_extra_cells_after_the_label_do_not_move_it(save):
     assert pairs(path) == [*CLEAN, ("央行降准", "财经")]
 
 
+def test_a_stray_quote_or_a_second_header_makes_no_class(save):
+    content = "text,label\n" + BODY.replace(",家居", ',家居"', 1).replace("考研", 'Label,"Text\n考研')
+    assert pairs(save("a.csv", content)) == CLEAN
+
+
 def test_a_quoted_text_of_several_lines_stays_whole(save):
     text = "第一行,有逗号\n第二行,也有\n第三行"
     assert pairs(save("a.csv", f'text,label\n"{text}",财经\n{BODY}')) == [(text, "财经"), *CLEAN]

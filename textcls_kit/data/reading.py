@@ -170,21 +170,26 @@ def _examples(
 
 def _table_examples(layout: Layout, others: list[int], skipped: Tally) -> Iterator[Example]:
     names, text, label, one_hot = layout.names, layout.text[0], layout.label[0], len(layout.label) > 1
-    header, classes = {key(names[text]), key(names[label])}, set()
+    header, classes = _letters(names[text], names[label]), set()
     for number, cells in layout.rows:
         cell = cells[label]
         if cell not in classes:
-            if {key(cell.strip('"')), key(cells[text].strip('"'))} == header:
+            if _letters(cells[text], cell) == header:
                 skipped.add("the header again", number)
                 continue
             if TOTAL.fullmatch("".join(cells)):
                 skipped.add(A_TOTAL, number)
                 continue
-            if key(cell) not in ("", *header):
+            if key(cell) not in ("", key(names[text]), key(names[label])):
                 classes.add(cell)
         if cell.strip() or filled_width(cells):
             cell = _marked(layout, number, cells) if one_hot else cell
             yield number, layout.text_of(number, cells), cell, [cells[i] for i in others] if others else []
+
+
+def _letters(*cells: str) -> list[str]:
+    """What stays the same in a header that comes again in another order or case, or with a stray mark."""
+    return sorted(filter(str.isalnum, "".join(map(key, cells))))
 
 
 def _marked(layout: Layout, number: int, cells: list[str]) -> str:

@@ -74,6 +74,8 @@ def label_sets(cells: list[str], columns: Columns) -> list[str]:
     labels = rows_of_each(forms, columns.multi_label)
 
     def plainest(label: str) -> str:
+        if label.count('"') == 1 and label.replace('"', "") in labels:  # a stray quote
+            return label.replace('"', "")
         digits = re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFKC", label))
         return digits if digits in labels and whole_number(digits) is not None else label
 
