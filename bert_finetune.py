@@ -369,6 +369,7 @@ class Options(kit.RunOptions):
     batch_size: Count = 32  # texts in a batch
     warmup: Share = 0.1  # share of the steps over which the rate rises; then it falls linearly
     clip: Rate = 1.0  # largest gradient norm
+    all_layers: bool = False  # make no early exits, so that prediction always runs every layer
 
 
 @dataclass(kw_only=True)
@@ -384,7 +385,7 @@ class Config(Options):
 
     # --preset classic: the textbook's numbers.
     CLASSIC = {"max_len": 32, "batch_size": 128, "lr": 5e-5, "weight_decay": 0.01, "freeze": 0, "epochs": 3}
-    CLASSIC |= {"warmup": 0.05, "eval_every": 100, "keep_best": "loss", "patience": 1000}
+    CLASSIC |= {"warmup": 0.05, "eval_every": 100, "keep_best": "loss", "patience": 1000, "all_layers": True}
     NOT_INHERITED = Options.NOT_INHERITED | {"lr"}  # what --init does not take from its model
 
 
@@ -420,9 +421,10 @@ def train(config: Config) -> kit.Model:
     head = ClsHead(bert.config.hidden_size, len(data.labels))
     criterion = tuned.adjusted_loss(data) or F.cross_entropy  # adjusted only for --multi-label and --init
     with kit.Run(job, settings, tokenizer, BertClassifier(bert, head), shape=asdict(bert.config)) as run:
-        # FrozenCache gives the same vectors as `bert`, but runs the frozen layers only once for each text.
-        fit(BertClassifier(tuned.FrozenCache(bert, texts, run), head), iterator, criterion, settings, run)
-        return run.finish()  # saves the model, and scores it on the test rows
+        cached = tuned.FrozenCache(bert, texts, run)  # the same as `bert`, but frozen layers read each text only once
+        fit(BertClassifier(cached, head), iterator, criterion, settings, run)
+        exits = None if settings.all_layers else tuned.fit_exits(cached, texts, run)  # lets easy texts skip layers
+        return run.finish(exits)  # saves the model, and scores it on the test rows
 
 
 def restore(config: dict[str, Any], saved: dict[str, Any], classes: int) -> tuple[WordPiece, BertClassifier]:
@@ -435,7 +437,7 @@ def restore(config: dict[str, Any], saved: dict[str, Any], classes: int) -> tupl
 
 TO_SHORTEN = "fewer --epochs, a lower --max-len, a higher --freeze, a GPU, or the small model of textcls.py"
 # The kit uses clean_text only to recognise copies of a text, which must not be in both training and validation.
-APPROACH = kit.Approach("bert", clean_text, restore, batch_tokens=1024, to_shorten=TO_SHORTEN)
+APPROACH = kit.Approach("bert", clean_text, restore, 2048, TO_SHORTEN, tuned.EarlyExits, tuned.in_int8)
 
 
 def main() -> None:

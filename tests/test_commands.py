@@ -155,7 +155,7 @@ def test_scores_equal_scikit_learns_and_line_up():
         truth, guesses = rng.choices(names[1:], k=12), rng.choices(names[:4], k=12)
         scores = Scores(truth, guesses, names[:4])
         assert scores.accuracy == pytest.approx(accuracy_score(truth, guesses))
-        assert scores.macro_f1 == pytest.approx(f1_score(truth, guesses, average="macro"))
+        assert scores.macro_f1 == pytest.approx(f1_score(truth, guesses, labels=sorted(set(truth)), average="macro"))
         expected = precision_recall_fscore_support(truth, guesses, labels=list(scores.classes), zero_division=0)
         assert list(scores.classes.values()) == [pytest.approx(row) for row in zip(*expected, strict=True)]
         for table in str(scores).split("\n\n")[1:]:

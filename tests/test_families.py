@@ -60,3 +60,11 @@ def test_any_other_architecture_is_refused_by_name(setting, tiny_bert, tmp_path)
     (tmp_path / "config.json").write_text(json.dumps(config))  # and no other file: such models have their own
     with pytest.raises(UserError, match="{} {} is not supported".format(*setting.popitem())):
         bert_finetune.train(bert_finetune.Config(data=SAMPLE, out=tmp_path / "run", pretrained=tmp_path))
+
+
+def test_an_ernie_that_calls_itself_bert_keeps_its_task_embedding(tiny_bert, tmp_path):
+    theirs = save(*RELATIVES["ERNIE 3.0"], tiny_bert, tmp_path)
+    config = json.loads((tmp_path / "config.json").read_text()) | {"model_type": "bert"}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    ours, ids = bert_finetune.pretrained_bert(bert_finetune.load_pretrained(str(tmp_path))), torch.tensor([[2, 9, 3]])
+    torch.testing.assert_close(ours(ids, ids > 0), theirs(ids).last_hidden_state, atol=1e-4, rtol=0)

@@ -166,7 +166,7 @@ def test_no_precision_setting_makes_a_good_model_look_edited(train, tmp_path):
     torch.set_float32_matmul_precision("medium")
     try:
         with torch.autocast("cpu"):
-            for precision in "float32", "bfloat16", "float16", "int8":
+            for precision in "float32", "bfloat16", "float16":
                 assert textcls.load(tmp_path / "run", precision=precision).labels == expected
     finally:
         torch.set_float32_matmul_precision("highest")

@@ -174,8 +174,7 @@ def test_rows_that_the_earlier_model_trained_on_are_not_held_out(tmp_path):
     with pytest.raises(UserError, match="trained on 100 of the 100 rows.*--val"):
         read_splits(same, Columns(), 0, trained_on=everything)
     own = read_splits(str(save(tmp_path / "b.csv", 20)), Columns(), 0, val=same, test=same, trained_on=old)
-    for part in "validation", "test":
-        assert f"{part} texts that the model of --init trained on: 80 (80.0%)" in describe(own)
+    assert len(own.val) == 20 and "test texts that the model of --init trained on: 80 (80.0%)" in describe(own)
 
 
 @pytest.mark.parametrize("seed", range(5))

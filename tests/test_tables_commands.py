@@ -15,7 +15,6 @@ import torch
 
 import textcls
 from conftest import ROOT, SAMPLE, read_csv, run, write_csv
-from textcls_kit.cli import verbs
 from textcls_kit.errors import UserError
 
 INPUTS = ROOT / "tests" / "inputs"
@@ -70,12 +69,12 @@ def test_the_reading_flags_reach_every_verb(model, main):
     assert "--encoding gkb is not known" in run("textcls.py", "--data", "a.txt", "--encoding", "gkb", status=2).stderr
 
 
-def test_a_model_prefers_the_columns_that_it_was_trained_on(model, main, monkeypatch):
-    loaded = textcls.load(model)
-    loaded.config |= {"text_columns": ["买家说"], "label_column_name": "部门"}
-    monkeypatch.setattr(verbs, "load", lambda *_, **__: loaded)
+def test_a_model_prefers_the_columns_that_it_was_trained_on(main):
     save("a.csv", [("title", "买家说", "类别", "部门"), *(("商品", text, "甲", label) for text, label in ROWS)])
     save("b.csv", [("text", "label"), *ROWS])
+    main("--data", "a.csv", "--text-column", "买家说", "--label-column", "部门", "--epochs", 2, "--out", "first")
+    model = "second"  # --init keeps the columns too
+    main("--data", "a.csv", "--init", "first", "--epochs", 1, "--out", model)
     ours, plain = (main("evaluate", model, "--data", name) for name in ("a.csv", "b.csv"))
     assert ours.out == plain.out and "training read 买家说, and --text-column" in plain.err
     main("predict", model, "--input", "a.csv", "--output", "a.jsonl")

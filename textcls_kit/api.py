@@ -11,12 +11,12 @@ from torch import nn
 
 from textcls_kit.analysis import comparison, drift, evaluation, explanation
 from textcls_kit.analysis.report import write_report
+from textcls_kit.console import note
 from textcls_kit.errors import UserError, out_of_memory, require
 from textcls_kit.model import format1, self_check, storage
 from textcls_kit.model.calibration import Calibration
 from textcls_kit.model.classifier import Classifier
 from textcls_kit.model.hardware import Hardware, HardwareOptions, Precision, choose_hardware
-from textcls_kit.model.int8 import quantise
 from textcls_kit.model.onnx_file import read_onnx, write_onnx
 from textcls_kit.model.trained_on import TrainedOn
 
@@ -40,13 +40,18 @@ class Model(Classifier):
         """Write the model as one ONNX file. Return how far its probabilities were seen to differ from torch's."""
         require(is_onnx(Path(path)), f"end the name {path} with .onnx")
         require(not is_onnx(self.file), f"{self.file} is already exported")
-        exact = load(self.file, "cpu", "float32")  # this one's weights may have been rounded
+        exact = load(self.file, "cpu", "float32", all_layers=True)  # this one's weights may have been rounded
         require(exact.history == self.history, f"{self.file} has been replaced by another model: load it again")
+        if self.approach.with_exits:
+            note("an export has no early exits: it runs every layer, and gives the answers of --all-layers")
         return write_onnx(exact, storage.contents(exact, exact.network.state_dict()), Path(path))
 
 
-def load(path: PathLike, device: str = "auto", precision: Precision = "auto") -> Model:
-    """Open a saved model of either kind. `path` is a run folder, the model file in it, or an exported .onnx file."""
+def load(path: PathLike, device: str = "auto", precision: Precision = "auto", all_layers: bool = False) -> Model:
+    """Open a saved model of either kind. `path` is a run folder, the model file in it, or an exported .onnx file.
+
+    With `all_layers`, a BERT does not use its early exits.
+    """
     options = HardwareOptions(device=device, precision=precision)
     file = Path(path, storage.MODEL_FILE) if os.path.isdir(path) else Path(path)
     require(os.path.isfile(file), f"there is no model at {file}: give a run folder or the {storage.MODEL_FILE} in it")
@@ -58,13 +63,22 @@ def load(path: PathLike, device: str = "auto", precision: Precision = "auto") ->
     else:
         saved, exported = storage.read_tensors(file), None
     try:
-        model = _assemble(format1.upgrade(saved) if saved["format"] == 1 else saved, exported, file)
+        saved = format1.upgrade(saved) if saved["format"] == 1 else saved
+        model = _assemble(saved, exported, file)
     except (KeyError, TypeError, AttributeError, IndexError, RuntimeError) as error:
         if out_of_memory(error):
             raise
         raise UserError(f"{file} is damaged: its parts do not fit together") from error
     if exported is None:
         model.hardware = _place(model.network, options)
+    if precision == "int8" and model.approach.in_int8:
+        model.approach.in_int8(model.network, file)
+        model.one_core_each = True
+    elif precision == "int8":
+        note("--precision int8 is for BERT: the small model would gain nothing, so it runs in float32")
+    if (exits := saved["exits"]) and model.approach.with_exits and not all_layers:
+        model.network = model.approach.with_exits(model.network, exits["state"])
+        model.calibration, model.reference = Calibration(**exits["calibration"]), exits["reference"]
     return model
 
 
@@ -105,6 +119,4 @@ def _place(network: nn.Module, options: HardwareOptions) -> Hardware:
         dtype = hardware.dtype if isinstance(layer, nn.Linear) else torch.float32
         for name, weight in layer.named_parameters(recurse=False):
             setattr(layer, name, nn.Parameter(weight.to(hardware.device, dtype, copy=True), requires_grad=False))
-    if options.precision == "int8":
-        quantise(network)
     return hardware

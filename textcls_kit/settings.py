@@ -20,7 +20,7 @@ Merit = Literal["macro-f1", "accuracy", "loss"]
 
 
 @dataclass(kw_only=True)
-class Settings:
+class Flags:
     """Checks its values, and remembers in `given` which ones the user chose."""
 
     POSITIONAL: ClassVar[tuple[str, ...]] = ()  # fields that the command line takes without a flag
@@ -45,7 +45,7 @@ def from_dict(kind: type[T], values: Mapping[str, Any]) -> T:
     return kind(**{field.name: values[field.name] for field in fields(kind) if field.name in values})  # type: ignore[arg-type]
 
 
-def hints(settings: type[Settings]) -> dict[str, Any]:
+def hints(settings: type[Flags]) -> dict[str, Any]:
     found = get_type_hints(settings, include_extras=True)
     return {field.name: found[field.name] for field in fields(settings)}
 

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from textcls_kit.analysis.metrics import Scores
+from textcls_kit.data.identity import text_hashes
 from textcls_kit.data.labels import require_some_known
 from textcls_kit.data.names import make_room
 from textcls_kit.data.rows import Rows
@@ -35,8 +37,26 @@ class Evaluation(Scores):
         bins = (self.confidence * CALIBRATION_BINS).astype(int).clip(max=CALIBRATION_BINS - 1)
         self.calibration_error = float(abs(np.bincount(bins, self.confidence - self.right)).sum() / self.rows)
 
+    @cached_property
+    def trained_on_rows(self) -> int | None:
+        """How many of the rows the model has trained on; None if that is unknown."""
+        trained_on = self.model.trained_on
+        count = int(np.isin(text_hashes(self.texts, self.model.approach.clean), trained_on.hashes).sum())
+        return count if count or trained_on.complete else None
+
+    def headline(self) -> str:
+        if self.trained_on_rows is None:
+            return f"{super().headline()}; their overlap with the training rows is unknown (model format 1)"
+        if not self.trained_on_rows:
+            return super().headline()
+        count = f"{'' if self.model.trained_on.complete else 'at least '}{self.trained_on_rows:,}"
+        return f"{super().headline()}; the model trained on {count} of them, which flatters the score"
+
     def summary(self) -> dict[str, Any]:
-        return super().summary() | {"calibration_error": self.calibration_error}
+        return super().summary() | {
+            "calibration_error": self.calibration_error,
+            "trained_on_rows": self.trained_on_rows,
+        }
 
     def mistakes(self) -> list[Mistake]:
         """The most confident first: there it is often the label that is wrong."""

@@ -6,11 +6,11 @@ from dataclasses import MISSING, fields
 from typing import Annotated, Any, Literal, NoReturn, get_args, get_origin
 
 from textcls_kit.errors import UserError
-from textcls_kit.settings import Settings, flag, hints, without_none
+from textcls_kit.settings import Flags, flag, hints, without_none
 
 
 class Parser(argparse.ArgumentParser):
-    def __init__(self, settings: type[Settings], name: str, description: str | None, epilog: str = "") -> None:
+    def __init__(self, settings: type[Flags], name: str, description: str | None, epilog: str = "") -> None:
         super().__init__(name, description=description, epilog=epilog)
         self.settings, self.flags, types = settings, {}, hints(settings)
         for field in fields(settings):
@@ -24,7 +24,7 @@ class Parser(argparse.ArgumentParser):
                     flag(field.name), default=argparse.SUPPRESS, required=needed, **how
                 )
 
-    def read(self, arguments: Sequence[str]) -> Settings:
+    def read(self, arguments: Sequence[str]) -> Flags:
         return self.settings(**vars(self.parse_intermixed_args(arguments)))
 
     def format_help(self) -> str:

@@ -22,7 +22,7 @@ from textcls_kit.data.splits import read_for_evaluation
 from textcls_kit.data.writing import Cell, check_output, write_table
 from textcls_kit.errors import require
 from textcls_kit.model.hardware import HardwareOptions
-from textcls_kit.settings import Count, Probability, Settings
+from textcls_kit.settings import Count, Flags, Probability
 
 
 @dataclass(kw_only=True)
@@ -30,9 +30,10 @@ class ModelOptions(HardwareOptions):
     POSITIONAL = ("model", "text", "model_b")
 
     model: str  # a run folder, the model file in it, or an exported .onnx file
+    all_layers: bool = False  # do not use a BERT's early exits
 
     def load(self, path: str | None = None) -> Model:
-        return load(path or self.model, self.device, self.precision)
+        return load(path or self.model, self.device, self.precision, self.all_layers)
 
 
 @dataclass(kw_only=True)
@@ -130,6 +131,8 @@ def evaluate(options: EvaluateOptions) -> None:
     if options.errors:
         evaluation.write_errors(options.errors, options.overwrite, rows)
         note(f"wrote {(~evaluation.right).sum():,} mistakes to {options.errors}: correct its column 'label'")
+    if options.json and evaluation.trained_on_rows != 0:
+        note(evaluation.headline())
     _show(evaluation, options.json)
 
 
@@ -176,7 +179,7 @@ def drift(options: DriftOptions) -> None:
 
 
 @dataclass(kw_only=True)
-class ExportOptions(Settings):
+class ExportOptions(Flags):
     POSITIONAL = ("model",)
 
     model: str  # a run folder, or the model file in it

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from textcls_kit.data.columns import Columns
 from textcls_kit.errors import UserError, require
-from textcls_kit.settings import Settings
+from textcls_kit.settings import Flags
 
 SPELT_OUT = {"\\t": "\t", "tab": "\t", "space": " "}  # hard to type in some shells
 
 
 @dataclass(kw_only=True)
-class ColumnOptions(Settings):
+class ColumnOptions(Flags):
     text_column: list[str] | None = None  # name or number of the text column; several are joined
     label_column: str | None = None  # name or number of the label column
     sheet: str | None = None  # name or number of the sheet in a workbook

@@ -80,7 +80,12 @@ def read_splits(
     for rows in train, *scored.values():
         rows.identify(clean)
     partly_labelled = next(filter(None, (rows.partly_labelled for rows in (train, *scored.values()))), None)
-    if "val" not in scored:
+    if "val" in scored and trained_on is not None and (seen := np.isin(scored["val"].hashes, trained_on)).any():
+        note(
+            f"left out {seen.sum():,} of the {len(seen):,} validation rows, because the model of --init trained on them"
+        )
+        scored["val"] = scored["val"].select(~seen)
+    if not scored.get("val"):
         with naming(path):
             train, scored["val"] = _spare_validation(train, seed, columns.multi_label, trained_on)
     return Splits(train, scored["val"], scored.get("test"), labels, partly_labelled, columns.multi_label, trained_on)
@@ -129,7 +134,9 @@ def _spare_validation(
         note(f"held out {len(val):,} of {count:,} rows for validation")
     else:
         seen = f"the model of --init trained on {len(rows) - count:,} of the {len(rows):,} rows"
-        require(len(val) > 0, f"no row can be spared for validation: {seen}. Add new rows, or give --val.")
+        require(
+            len(val) > 0, f"no row can be spared for validation: {seen}. Add new rows, or give unseen ones as --val."
+        )
         note(f"{seen}; held out {len(val):,} of the other {count:,} for validation")
     return train, val
 

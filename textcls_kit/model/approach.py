@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -39,6 +40,8 @@ class Approach:
     restore: Callable[[dict[str, Any], dict[str, Any], int], tuple[Tokenizer, nn.Module]]  # settings, state, classes
     batch_tokens: int  # how many tokens to predict on at once, on a CPU
     to_shorten: str = "fewer --epochs, a lower --max-len, or a GPU"  # the advice before a long run
+    with_exits: Callable[[nn.Module, dict[str, Any]], nn.Module] | None = None  # wraps a network in its saved exits
+    in_int8: Callable[[nn.Module, Path], None] | None = None  # quantises a network that was loaded from this file
 
 
 def output_layer(network: nn.Module) -> nn.Linear:

@@ -34,6 +34,11 @@ class Calibration:
         return chosen, np.where(chosen, probabilities, 1 - probabilities).prod(1)
 
 
+def confidence(logits: Tensor, multi_label: bool) -> Tensor:  # (..., classes) -> (...)
+    """The probability of the likeliest answer."""
+    return logits.abs().sigmoid().prod(-1) if multi_label else logits.softmax(-1).amax(-1)
+
+
 def calibrate(logits: Tensor, targets: Tensor, multi_label: bool, at_least_one: bool) -> Calibration:
     """Find the temperature at which the model is, on average, as confident as it is accurate."""
     chance = 0.5 ** logits.shape[1] if multi_label else 1 / logits.shape[1]
@@ -41,9 +46,8 @@ def calibrate(logits: Tensor, targets: Tensor, multi_label: bool, at_least_one: 
     low, high = 0.05, 50.0
     for _ in range(16):  # confidence falls as the temperature rises, so halving the range finds it
         temperature = (low * high) ** 0.5
-        scaled = logits / temperature
-        confidence = scaled.abs().sigmoid().prod(1) if multi_label else scaled.softmax(1).amax(1)
-        low, high = (temperature, high) if confidence.mean() > wanted else (low, temperature)
+        too_sure = confidence(logits / temperature, multi_label).mean() > wanted
+        low, high = (temperature, high) if too_sure else (low, temperature)
     if not multi_label:
         return Calibration(high)
     calibration = Calibration(high, [0.5] * logits.shape[1], at_least_one)

@@ -35,6 +35,7 @@ class Classifier:
     reference: dict[str, Any] = field(default_factory=dict)  # how the validation texts looked, to measure drift by
     history: list[dict[str, Any]] = field(default_factory=list)  # the figures of each validation
     trained_on: TrainedOn = TrainedOn()
+    one_core_each: bool = False  # whether several batches at once, each on one core, are faster than one on all cores
 
     def __post_init__(self) -> None:
         self.cache, self.multi_label = Cache(len(self.labels)), bool(self.config["multi_label"])
@@ -104,7 +105,7 @@ class Classifier:
                 logits[rows] = self.network(*inputs).float().cpu().numpy()
 
         logits = np.empty((sum(map(len, groups)), len(self.labels)), np.float32)
-        in_threads(run, groups, small=bool(self.in_batches) and self.hardware.device.type == "cpu")
+        in_threads(run, groups, (self.one_core_each or bool(self.in_batches)) and self.hardware.device.type == "cpu")
         return torch.from_numpy(logits)
 
     def __repr__(self) -> str:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 
 def upgrade(saved: dict[str, Any]) -> dict[str, Any]:
-    """The same model as format 2 holds it. Format 1 kept neither a self-check nor the hashes of its training texts."""
+    """The same model as format 2 holds it. Format 1 had no self-check, no exits and no hashes of training texts."""
     weights = {}
     for name, weight in saved.get("weights", {}).items():
         name = re.sub(r"^layers\.", "encoder.encoder.layers.", re.sub(r"^table\.", "embedding.", name))
@@ -17,7 +17,12 @@ def upgrade(saved: dict[str, Any]) -> dict[str, Any]:
                 weights[name.replace(".qkv.", f".{part}.")] = rows
         else:
             weights[name] = weight
-    return saved | {"weights": weights, "self_check": None, "trained_on": {"hashes": [], "complete": False}}
+    return saved | {
+        "weights": weights,
+        "self_check": None,
+        "exits": None,
+        "trained_on": {"hashes": [], "complete": False},
+    }
 
 
 def onnx_inputs(inputs: dict[str, Tensor], config: dict[str, Any]) -> dict[str, Tensor]:

@@ -11,14 +11,14 @@ from torch import Tensor, nn
 
 from textcls_kit.errors import require
 from textcls_kit.model.approach import output_layer
-from textcls_kit.settings import Settings
+from textcls_kit.settings import Flags
 
 Precision = Literal["auto", "float32", "bfloat16", "float16", "int8"]
 WIDE = 256  # on a CPU, narrower layers spend more on casting to bfloat16 than they gain from it
 
 
 @dataclass(kw_only=True)
-class HardwareOptions(Settings):
+class HardwareOptions(Flags):
     device: str = "auto"  # cpu, cuda, cuda:N or mps; auto takes CUDA when present, else the CPU
     precision: Precision = "auto"  # int8 is for prediction on a CPU
 
@@ -61,11 +61,14 @@ def choose_hardware(options: HardwareOptions, network: nn.Module) -> Hardware:
     if device.type == "cuda":
         return Hardware(device, torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16)
     wide = output_layer(network).in_features >= WIDE
-    fast = device.type == "cpu" and wide and cpu_has("avx512_bf16", "amx_bf16")  # emulated, it is slower
+    fast = device.type == "cpu" and wide and fast_at_bfloat16()
     return Hardware(device, torch.bfloat16 if fast else torch.float32)
 
 
-def cpu_has(*features: str) -> bool:
-    """Whether the CPU has one of these recent instruction sets, and the user has not barred them."""
-    barred = re.fullmatch(r"SSE41|AVX|AVX2.*|AVX512_CORE(_VNNI)?", os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper())
-    return not barred and any(map(torch.cpu.get_capabilities().get, features))
+def fast_at_bfloat16() -> bool:
+    """Whether the CPU has instructions for it, and the user has not barred them. Without them it is slow."""
+    if re.fullmatch(r"SSE41|AVX|AVX2.*|AVX512_CORE(_VNNI)?", os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper()):
+        return False
+    if hasattr(torch.cpu, "get_capabilities"):
+        return any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
+    return torch.cpu._is_avx512_bf16_supported()  # torch 2.10 has no public way to ask

@@ -25,11 +25,7 @@ class OnnxNetwork(nn.Module):
 
     def __init__(self, source: Path | bytes) -> None:
         super().__init__()
-        runtime = optional("onnxruntime", "an ONNX model")
-        options = runtime.SessionOptions()
-        options.log_severity_level, options.intra_op_num_threads = 4, torch.get_num_threads()
-        options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to the tokenizer
-        self.session = runtime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+        self.session = open_session(source, torch.get_num_threads())
         self.saved = {key: json.loads(value) for key, value in self.session.get_modelmeta().custom_metadata_map.items()}
 
     def forward(self, ids: Tensor, mask: Tensor) -> Tensor:
@@ -37,6 +33,14 @@ class OnnxNetwork(nn.Module):
         if self.saved["format"] == 1:
             inputs = format1.onnx_inputs(inputs, self.saved["config"])
         return torch.from_numpy(self.session.run(None, {name: x.numpy() for name, x in inputs.items()})[0])
+
+
+def open_session(source: Path | bytes, threads: int) -> Any:
+    runtime = optional("onnxruntime", "an ONNX model")
+    options = runtime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, threads
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to the tokenizer
+    return runtime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
 
 
 def _named(inputs: Inputs) -> dict[str, Tensor]:
@@ -64,7 +68,8 @@ def write_onnx(model: Classifier, contents: dict[str, Any], path: Path) -> float
     rng, words = random.Random(0), [token.strip("[]") for token in model.tokenizer.ids]
     texts = ["".join(rng.choices(words, k=length)) for length in (70, 20, 9, 0, 1, 2, 5, 33, 600)]
     with replacing(path) as file:
-        graph = _traced(model.network, model.tokenizer.collate([model.tokenizer.encode(text) for text in texts[:3]]))
+        example = model.tokenizer.collate(model.encode(texts[:3]))
+        graph = trace(model.network, example, _named(example))
         for key, value in contents.items():
             graph.metadata_props.add(key=key, value=json.dumps(value, ensure_ascii=False, default=Tensor.tolist))
         serialised = graph.SerializeToString()
@@ -76,10 +81,11 @@ def write_onnx(model: Classifier, contents: dict[str, Any], path: Path) -> float
     return gap
 
 
-def _traced(network: nn.Module, inputs: Inputs) -> Any:
+def trace(network: nn.Module, inputs: Inputs, named: dict[str, Tensor], optimize: bool = True) -> Any:
+    """The network as an ONNX graph that takes any sizes. `named` has each tensor of `inputs`, under its name."""
     free = torch.export.ShapesCollection()
-    for x in _named(inputs).values():
-        free[x] = dict.fromkeys(range(x.ndim), torch.export.Dim.DYNAMIC)
+    for x in named.values():
+        free[x] = dict.fromkeys(range(min(x.ndim, 2)), torch.export.Dim.DYNAMIC)
     logger = logging.getLogger("torch.onnx")
     level = logger.level
     try:
@@ -88,9 +94,10 @@ def _traced(network: nn.Module, inputs: Inputs) -> Any:
             program: Any = torch.onnx.export(
                 network,
                 inputs,
-                input_names=list(_named(inputs)),
+                input_names=list(named),
                 output_names=["logits"],
                 dynamic_shapes=free.dynamic_shapes(network, inputs),
+                optimize=optimize,
                 verbose=False,
             )
     finally:

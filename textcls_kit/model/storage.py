@@ -26,7 +26,7 @@ def approach(kind: str) -> ModuleType:
 
 
 def contents(model: Classifier, weights: Mapping[str, Tensor]) -> dict[str, Any]:
-    """What the file holds beside the weights."""
+    """What the file holds beside the weights. An export holds no early exits."""
     return {
         "format": FORMAT,
         "kind": model.kind,
@@ -36,13 +36,14 @@ def contents(model: Classifier, weights: Mapping[str, Tensor]) -> dict[str, Any]
         "calibration": asdict(model.calibration),
         "reference": model.reference,
         "history": model.history,
+        "exits": None,
         "trained_on": model.trained_on.state(),
         "self_check": self_check.record(model.tokenizer, model.network, weights),
     }
 
 
-def save(model: Classifier, weights: Mapping[str, Tensor], path: Path) -> None:
-    write_tensors(contents(model, weights) | {"weights": dict(weights)}, path)
+def save(model: Classifier, weights: Mapping[str, Tensor], exits: dict[str, Any] | None, path: Path) -> None:
+    write_tensors(contents(model, weights) | {"exits": exits, "weights": dict(weights)}, path)
 
 
 def write_tensors(saved: dict[str, Any], path: Path) -> None:

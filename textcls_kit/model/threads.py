@@ -7,16 +7,17 @@ from typing import TypeVar
 
 import torch
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 MOST_THREADS = 4  # Python runs only one at a time between calls into numpy, jieba and torch, so more gain little
 _lock = threading.Lock()
 
 
-def in_threads(function: Callable[[T], R], items: Sequence[T], small: bool = True) -> list[R]:
+def in_threads(function: Callable[[T], R], items: Sequence[T], worthwhile: bool = True) -> list[R]:
     """`function` of each item, in order. It uses no more threads than torch may, and leaves that number as it was."""
     with _lock:
         allowed = torch.get_num_threads()
-    if not small or min(allowed, len(items)) < 2:
+    if not worthwhile or min(allowed, len(items)) < 2:
         return [function(item) for item in items]
     pool = ThreadPoolExecutor(min(allowed, MOST_THREADS), initializer=_use_one_core)
     try:

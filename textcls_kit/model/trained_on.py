@@ -19,5 +19,5 @@ class TrainedOn:
     def state(self) -> dict[str, Any]:
         return {"hashes": torch.from_numpy(self.hashes), "complete": self.complete}
 
-    def including(self, hashes: np.ndarray) -> Self:
-        return type(self)(np.union1d(self.hashes, hashes), self.complete)
+    def including(self, *hashes: np.ndarray) -> Self:
+        return type(self)(np.unique(np.concatenate([self.hashes, *hashes])), self.complete)

@@ -23,6 +23,8 @@ class RunOptions(ColumnOptions, HardwareOptions):
     PRIVATE |= {field.name for field in fields(ColumnOptions)}
 
     data: str = "split_csv"  # a folder with train, val and test files, a folder per class, or one file
+    val: str | None = None  # the validation rows (default: the folder's own, or some rows of --data)
+    test: str | None = None  # the test rows (default: the folder's own, if it has any)
     out: str | None = None  # the run folder (default: a new one under runs/)
     seed: Whole = 0  # the same seed gives the same model
     resume: bool = False  # go on from the last checkpoint in --out

@@ -11,7 +11,7 @@ from textcls_kit.training.options import Requested
 
 def open_earlier(config: Requested, kind: str) -> tuple[Model, Requested]:
     """The model to start from, and the run's settings: that model's, except those that were typed."""
-    earlier = load(str(config.init), "cpu", "float32")
+    earlier = load(str(config.init), "cpu", "float32", all_layers=True)
     require(earlier.kind == kind, f"--init {config.init} is a {earlier.kind} model: use the other script")
     require(not is_onnx(earlier.file), "--init needs the run folder or its model.pt, not an export")
     typed = set(config.given)

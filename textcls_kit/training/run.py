@@ -4,7 +4,7 @@ import copy
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, fields
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 import torch
@@ -23,7 +23,7 @@ from textcls_kit.training.job import Job
 from textcls_kit.training.log import Log
 from textcls_kit.training.options import RunOptions
 from textcls_kit.training.summary import summarise
-from textcls_kit.training.validation import Result, Validation
+from textcls_kit.training.validation import FittedExits, Result, Validation
 
 CHECKPOINT_SHARE = 0.03  # of the training time, at most, goes into writing checkpoints
 
@@ -50,8 +50,12 @@ class Run:
             job.earlier = None  # frees its memory
         self.job, self.settings, self.hardware = job, settings, choose_hardware(settings, network)
         config = {name: value for name, value in asdict(settings).items() if name not in settings.PRIVATE} | more
+        label = job.splits.label_column  # plain `label` is found again anyway, unless the user had to name it
+        chosen = label != "label" or settings.label_column or settings.init
+        config |= {"text_columns": job.splits.text_columns, "label_column_name": label if chosen else None}
         network.to(self.hardware.device)
         self.model = Classifier(job.approach, config, tokenizer, network, data.labels, self.hardware)
+        self.model.trained_on = job.trained_on
         self.validation = Validation(self.model, job.splits, settings.keep_best, job.processes)
         self.progress = Log(self.model, job.processes, job.started)
         self.fingerprints = [checkpoints.of_splits(job.splits), from_other_files]
@@ -117,7 +121,7 @@ class Run:
             self._save(dict(zip(best.weights, best.copies, strict=True)))
         self.next_checkpoint = began + (time.perf_counter() - began) / CHECKPOINT_SHARE
 
-    def finish(self) -> Model:
+    def finish(self, exits: FittedExits | None = None) -> Model:
         """Save the network, which has its best weights again. Then load it as a user would, test it, and report."""
         self.progress.end()
         folder, seconds = self.job.folder, self.progress.seconds()
@@ -125,17 +129,22 @@ class Run:
             self.validation.settle(self.best_logits)
             self.model.network.eval()
             return Model(*(getattr(self.model, field.name) for field in fields(self.model)), file=folder.model)
-        validation = self._save({})
+        saved_exits, with_exits = None, None
+        if exits:  # they give other probabilities than the whole network, so they have their own calibration
+            with_exits = exits, self.validation.settle(exits.logits)
+            saved_exits = {"state": exits.state, "calibration": asdict(self.model.calibration)}
+            saved_exits["reference"] = self.model.reference
+        validation = self._save({}, saved_exits)
         self.model.network.to_empty(device="meta")  # make room for the model that is about to be loaded
         model = load(folder.model, self.settings.device, self.settings.precision)
-        summarise(model, validation, self.job.splits, folder, self.settings, seconds)
+        summarise(model, validation, with_exits, self.job, seconds)
         return model
 
-    def _save(self, instead: dict[nn.Parameter, Tensor]) -> Evaluation:
+    def _save(self, instead: dict[nn.Parameter, Tensor], exits: dict[str, Any] | None = None) -> Evaluation:
         """Write the model with the network's weights or, for some, with these values instead."""
         evaluation = self.validation.settle(self.best_logits)
         weights = {name: instead.get(w, w).detach().cpu() for name, w in self.model.network.named_parameters()}
-        storage.save(self.model, weights, self.job.folder.model)
+        storage.save(self.model, weights, exits, self.job.folder.model)
         storage.write_json(self.model.history, self.job.folder.history)
         return evaluation
 

@@ -1,23 +1,32 @@
 """The end of a run: score the saved model, write metrics.json, and say how to use the model."""
 
+import itertools
+import re
 import shlex
-import subprocess
 import sys
 from pathlib import Path
 
 from textcls_kit.analysis.evaluation import Evaluation
 from textcls_kit.api import Model
-from textcls_kit.data.splits import Splits
 from textcls_kit.model import storage
-from textcls_kit.training.folder import RunFolder
-from textcls_kit.training.options import RunOptions
+from textcls_kit.settings import flag
+from textcls_kit.training.job import Job
+from textcls_kit.training.validation import FittedExits
 
 
 def summarise(
-    model: Model, val: Evaluation, data: Splits, folder: RunFolder, config: RunOptions, seconds: float
+    model: Model, val: Evaluation, with_exits: tuple[FittedExits, Evaluation] | None, job: Job, seconds: float
 ) -> None:
-    name, shown = "validation", val
-    metrics = {"train_rows": len(data.train), "train_seconds": round(seconds, 2), "val": val.summary()}
+    data, folder, config = job.splits, job.folder, job.config
+    metrics: dict[str, object] = {"train_rows": len(data.train), "train_seconds": round(seconds, 2)}
+    if with_exits:
+        whole, (exits, val) = val, with_exits
+        metrics["exits"] = {"mean_layers": exits.mean_layers, "val_all_layers": whole.summary()}
+        print(
+            f"early exits: a validation text uses {exits.mean_layers:.1f} of {exits.layers} layers on average. "
+            f"Validation accuracy is {val.accuracy:.2%} with them, and {whole.accuracy:.2%} with --all-layers."
+        )
+    name, shown, metrics["val"] = "validation", val, val.summary()
     if data.test:
         name, shown = "test", model.evaluate(data.test.texts, data.test.labels)
         metrics["test"] = shown.summary()
@@ -27,14 +36,19 @@ def summarise(
     print(f"{name} {shown}\n\nThe best model, of step {model.best_step:,}, is in {folder.model}. To use it:")
     print(" ", _quoted([*use, "要分类的文本"]))
     if source := data.partly_labelled:
-        columns = ["--text-column", *config.text_column] if config.text_column else []
-        sheet = ["--sheet", config.sheet] if config.sheet else []
-        files = ["--input", str(source), "--output", str(folder.path / "labelled.csv")]
-        print("To label the rows that have no label:\n ", _quoted([*use, *files, *columns, *sheet]))
+        flags = ["--text-column", *config.text_column] if config.text_column else []
+        for name in "sheet", "separator", "encoding":
+            flags += [flag(name), getattr(config, name)] if getattr(config, name) else []
+        names = (f"labelled{f'-{number}' * (number > 1)}.csv" for number in itertools.count(1))
+        output = next(folder.path / name for name in names if not (folder.path / name).exists())
+        print("To label the rows that have no label:")
+        print(" ", _quoted([*use, "--input", str(source), "--output", str(output), *flags]))
 
 
 def _quoted(command: list[str]) -> str:
-    return subprocess.list2cmdline(command) if sys.platform == "win32" else shlex.join(command)
+    if sys.platform != "win32":
+        return shlex.join(command)
+    return " ".join(word if re.fullmatch(r"[-\w.:/\\]+", word) else f'"{word}"' for word in command)  # cmd.exe keeps '
 
 
 def _program(kind: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -24,6 +25,14 @@ class Result:
     accuracy: float
     macro_f1: float
     score: tuple[float, float]  # the figure that --keep-best names, and the negative loss, which breaks a tie
+
+
+@dataclass
+class FittedExits:
+    state: dict[str, Any]  # what the approach's `with_exits` takes
+    logits: Tensor  # of the validation rows, each from the exit that it takes
+    mean_layers: float  # that those rows go through
+    layers: int  # in the whole network
 
 
 class Validation:

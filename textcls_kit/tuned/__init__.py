@@ -2,14 +2,17 @@
 
 For the small model, read subwords, tf_idf and embedding first: they give most of its accuracy. Then read windows,
 zero_init, adagrad and loss. Folding, piece_index, key_table and weighted_texts only save time. So do BERT's
-frozen_cache, dropout and early_exits.
+frozen_cache, dropout, early_exits and int8.
 """
 
 from textcls_kit.tuned.adagrad import adagrad_for_pieces
 from textcls_kit.tuned.bert_sizing import BertSizes, fit_bert_to_data
 from textcls_kit.tuned.dropout import FastDropout
+from textcls_kit.tuned.early_exits import EarlyExits
 from textcls_kit.tuned.embedding import SubwordEmbedding, embed_pieces
+from textcls_kit.tuned.exit_fitting import fit_exits
 from textcls_kit.tuned.frozen_cache import FrozenCache
+from textcls_kit.tuned.int8 import in_int8
 from textcls_kit.tuned.layers import tune_layers
 from textcls_kit.tuned.loss import adjusted_loss, regularised_loss
 from textcls_kit.tuned.options import ALL_OFF, SmallModelOptions
