@@ -369,7 +369,6 @@ class Options(kit.RunOptions):
     batch_size: Count = 32  # texts in a batch
     warmup: Share = 0.1  # share of the steps over which the rate rises; then it falls linearly
     clip: Rate = 1.0  # largest gradient norm
-    all_layers: bool = False  # make no early exits, so that prediction always runs every layer
 
 
 @dataclass(kw_only=True)
@@ -423,7 +422,7 @@ def train(config: Config) -> kit.Model:
     with kit.Run(job, settings, tokenizer, BertClassifier(bert, head), shape=asdict(bert.config)) as run:
         cached = tuned.FrozenCache(bert, texts, run)  # the same as `bert`, but frozen layers read each text only once
         fit(BertClassifier(cached, head), iterator, criterion, settings, run)
-        exits = None if settings.all_layers else tuned.fit_exits(cached, texts, run)  # lets easy texts skip layers
+        exits = tuned.fit_exits(cached, texts, run)  # with these, easy texts skip layers in prediction; classic: None
         return run.finish(exits)  # saves the model, and scores it on the test rows
 
 

@@ -440,7 +440,8 @@ def train(config: Config) -> kit.Model:
     with kit.Run(job, settings, vocabulary, network) as run:
         rest, adagrad = tuned.adagrad_for_pieces(network, embedding, settings.table_lr)  # classic: AdamW trains all
         fit(network, dataset, loss_function, [adamw(rest, settings.lr, settings.weight_decay), *adagrad], settings, run)
-        return run.finish()  # saves the model, and scores it on the test rows
+        exits = tuned.fit_encoder_exit(network, settings.layers, settings.layer_drop, run)  # classic: None
+        return run.finish(exits)  # saves the model, and scores it on the test rows
 
 
 def restore(config: dict[str, Any], saved: dict[str, Any], classes: int) -> tuple[kit.Tokenizer, nn.Module]:
@@ -452,7 +453,7 @@ def restore(config: dict[str, Any], saved: dict[str, Any], classes: int) -> tupl
     return vocabulary, build_network(settings, len(vocabulary.ids), classes, embedding)
 
 
-APPROACH = kit.Approach("transformer", clean_text, restore, batch_tokens=8192)
+APPROACH = kit.Approach("transformer", clean_text, restore, batch_tokens=24_000, with_exits=tuned.EncoderExit)
 
 
 def main() -> None:

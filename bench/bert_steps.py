@@ -1,71 +1,71 @@
-"""What each change is worth to a BERT training step. The variants take turns, so that a busy machine slows all alike.
+"""What each technique is worth to a BERT training step. The variants take turns, so a busy machine slows all alike.
 
-Usage: python bench/bert_steps.py DATA [STEPS]
+Usage: python bench/bert_steps.py SET [STEPS]
 """
 
 import sys
 import time
 from collections import defaultdict
-from contextlib import ExitStack
 from itertools import islice
+from pathlib import Path
 from statistics import median
-from typing import Any
-from unittest.mock import patch
 
 import torch
+import torch.nn.functional as F
 from measure import Table
+from peers.rows import read
+from torch import Tensor
 
-import textcls_kit as kit
-from bert_finetune import BertClassifier, Config, DatasetIterator, WordPiece, pretrained_bert
-from textcls import Stepper, adamw
-from textcls_kit.data.columns import Columns
-from textcls_kit.data.splits import read_splits
+from bert_finetune import ClsHead, Config, DatasetIterator, WordPiece, load_pretrained, pretrained_bert
+from textcls import adamw, pad, update_weights
+from textcls_kit import Pretrained
 from textcls_kit.model.hardware import choose_hardware
+from textcls_kit.tuned import FastDropout
 
 CHANGES = [
-    "Every layer trained, on padded batches",
-    "No arithmetic on padding",
+    "Every layer trained, on random batches",
+    "Batches of similar lengths",
+    "Cheaper dropout",
     "The last layer for `[CLS]` alone",
     "The embeddings and six layers frozen",
-    "Their results remembered (after the first pass)",
+    "Their results kept, after the first pass",
 ]
 
 
-def step(level: int, network: Any, stepper: Stepper, batch: kit.Batch, hardware: kit.Hardware) -> float:
-    """Seconds for one step with the changes up to `level`. The others are undone from outside."""
-    (ids, lengths, mask), labels = batch
-    bert, last = network.bert, network.bert.layers[-1]
-    with ExitStack() as patches, hardware.autocast():
-        if level < 1:
-            mask, lengths = torch.ones_like(mask), torch.full_like(lengths, mask.shape[1])
-        if level < 2:
-            whole = last.forward
-            patches.enter_context(patch.object(last, "forward", lambda x, grid, wanted: whole(x, grid)[wanted]))
-        if level >= 4:
-            patches.enter_context(patch.object(bert, "base", return_value=bert.base(ids, mask)))
-        start = time.perf_counter()
-        loss = kit.cross_entropy(network(ids, lengths, mask), labels, False)
-    stepper.backward(loss)
-    stepper.step(1)
-    return time.perf_counter() - start
+class Trainer:
+    """Has the changes up to `level`."""
+
+    def __init__(self, pretrained: Pretrained, level: int) -> None:
+        self.level, self.bert = level, pretrained_bert(pretrained, FastDropout(0.1) if level >= 2 else None).train()
+        self.bert.freeze(6 if level >= 4 else 0)
+        self.head = ClsHead(self.bert.config.hidden_size, 2)
+        self.optimizer = adamw([*self.bert.parameters(), *self.head.parameters()], 1e-5, 0.01)
+        self.hardware = choose_hardware(Config(device="cpu"), self.head)
+
+    def seconds(self, ids: Tensor, mask: Tensor, labels: Tensor) -> float:
+        bert, start = self.bert, time.perf_counter()
+        with self.hardware.autocast():
+            x = bert.run_layers(bert.embeddings(ids), mask, slice(bert.frozen))
+            start = time.perf_counter() if self.level >= 5 else start
+            x = bert.run_layers(x, mask, slice(bert.frozen, None), 1 if self.level >= 3 else None)
+            loss = F.cross_entropy(self.head(x), labels)
+        loss.backward()
+        update_weights([self.optimizer], torch.amp.GradScaler(enabled=False), 1.0, 1.0)
+        return time.perf_counter() - start
 
 
-def main(data: str, steps: str = "10") -> None:
-    pretrained, texts = kit.load_pretrained(Config.pretrained), read_splits(data, Columns(), seed=0).train.texts
-    wordpiece, hardware = WordPiece(pretrained.vocabulary, True, 32), choose_hardware(Config(device="cpu"), 768)
-    batches = DatasetIterator([wordpiece.encode(text) for text in texts], torch.arange(len(texts)) % 2, wordpiece, 32)
-    trainers = []
-    for frozen in 0, 6:
-        network = BertClassifier(pretrained_bert(pretrained, 0.1), 2)
-        network.bert.freeze(frozen)
-        trainers.append((network, Stepper([adamw(network, 1e-5, 0.01)], 1.0, hardware)))
-    seconds = defaultdict(list)
-    for batch in islice(batches, int(steps)):
-        for level in range(len(CHANGES)):
-            seconds[level].append(step(level, *trainers[level >= 3], batch, hardware))
+def main(data: str, steps: str = "20") -> None:
+    pretrained, seconds = load_pretrained(Config.pretrained), defaultdict(list)
+    wordpiece = WordPiece(pretrained.vocabulary, True, 32)
+    texts = [wordpiece.encode(text) for text, _ in read(Path(data, "train.csv"))]
+    labels, trainers = torch.arange(len(texts)) % 2, [Trainer(pretrained, level) for level in range(len(CHANGES))]
+    for step, batch in enumerate(islice(DatasetIterator(texts, labels, 32), int(steps))):
+        unsorted = *pad(texts[32 * step : 32 * step + 32]), labels[:32]
+        for change, trainer in zip(CHANGES, trainers, strict=True):
+            seconds[change].append(trainer.seconds(*(batch if trainer.level else unsorted)))
     table = Table(["Change", "Seconds a step"])
-    for level, change in enumerate(CHANGES):
-        table.add({"Change": change, "Seconds a step": f"{median(seconds[level]):.2f}"})
+    for change in CHANGES:
+        table.add({"Change": change, "Seconds a step": f"{median(seconds[change]):.2f}"})
 
 
 if __name__ == "__main__":

@@ -11,14 +11,13 @@ from pathlib import Path
 from statistics import mean
 
 from measure import ROOT, Table, python
+from peers import svm
 from sklearn.metrics import f1_score
 
 from textcls_kit.data.columns import Columns
-from textcls_kit.data.reading import Rows
+from textcls_kit.data.rows import Rows
 from textcls_kit.data.splits import read_splits
 from textcls_kit.data.writing import write_table
-
-sys.path.append(str(ROOT.parent / "shared/peers"))
 
 
 def first_of_each_class(rows: Rows, quotas: dict[str, int]) -> list[tuple[str, str]]:
@@ -41,8 +40,6 @@ def skewed(rows: Rows) -> list[tuple[str, str]]:
 
 
 def main(sources: list[str], folder: Path) -> None:
-    from linear import svm
-
     table = Table(["Data", "Case", "textcls", "SVM"])
     for data in sources:
         splits = read_splits(data, Columns(), seed=0)
@@ -55,7 +52,7 @@ def main(sources: list[str], folder: Path) -> None:
             for seed in range(3):
                 python(ROOT / "textcls.py", "--data", folder, "--out", folder, "--overwrite", "--seed", seed)
                 ours.append(json.loads((folder / "metrics.json").read_text("utf-8"))["test"]["macro_f1"])
-            theirs = f1_score(test.labels, svm(thin(splits.train))(test.texts), average="macro")
+            theirs = f1_score(test.labels, svm.train(thin(splits.train)).predict(test.texts), average="macro")
             scores = {"textcls": f"{100 * mean(ours):.2f}", "SVM": f"{100 * theirs:.2f}"}
             table.add({"Data": f"`{Path(data).name}`", "Case": case, **scores})
 

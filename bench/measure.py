@@ -21,7 +21,8 @@ class Measured(NamedTuple):
 def python(*arguments: object, statuses: Sequence[int] = (0,)) -> Measured:
     """Run Python with these arguments, from start to exit."""
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        start, env = time.perf_counter(), os.environ | {"PYTHONPATH": str(ROOT)}
+        env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [ROOT, ROOT / "bench"]))}
+        start = time.perf_counter()
         process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=output, stderr=errors, env=env)
         _, status, usage = os.wait4(process.pid, 0)
         seconds, process.returncode = time.perf_counter() - start, status
@@ -34,16 +35,12 @@ def python(*arguments: object, statuses: Sequence[int] = (0,)) -> Measured:
 
 
 class Table:
-    """Prints each row as it is measured, and keeps `path` up to date."""
+    """Prints each row as it is measured."""
 
-    def __init__(self, columns: Sequence[str], path: Path | None = None) -> None:
-        self.columns, self.path, self.text = columns, path, ""
+    def __init__(self, columns: Sequence[str]) -> None:
+        self.columns = columns
         self.add(dict(zip(columns, columns, strict=True)))
         self.add(dict.fromkeys(columns, "---"))
 
     def add(self, row: Mapping[str, object]) -> None:
-        line = "| " + " | ".join(str(row.get(column, "")) for column in self.columns) + " |"
-        print(line, flush=True)
-        self.text += line + "\n"
-        if self.path:
-            self.path.write_text(self.text, "utf-8")
+        print("| " + " | ".join(str(row.get(column, "")) for column in self.columns) + " |", flush=True)

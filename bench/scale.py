@@ -14,7 +14,7 @@ from pathlib import Path
 from measure import ROOT, Measured, Table, python
 
 from textcls_kit.data.columns import Columns
-from textcls_kit.data.reading import Rows
+from textcls_kit.data.rows import Rows
 from textcls_kit.data.splits import read_splits
 from textcls_kit.data.writing import write_table
 
@@ -43,7 +43,7 @@ def main(data: str, folder: Path) -> None:
         add(f"train 2 epochs, {count:,} rows", measured, f"{second['seconds'] - first['seconds']:.1f} s an epoch")
     for count in 100_000, 1_000_000:
         write_table(folder / "lines.txt", ["text"], ([text] for text, _ in spliced(rows, count)))
-        files = ["--input", folder / "lines.txt", "--output", folder / "labelled.csv"]
+        files = ["--input", folder / "lines.txt", "--output", folder / "labelled.csv", "--overwrite"]
         add(f"`predict`, {count:,} lines", python(script, "predict", model, *files))
     (folder / "huge.txt").write_text("".join(rows.texts).replace(" ", "")[:350_000], "utf-8")
     add("`predict`, a 1 MB text", python(script, "predict", model, "--input", folder / "huge.txt"))

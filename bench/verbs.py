@@ -39,14 +39,12 @@ def main(source: str, file: Path, large: int | None, folder: Path) -> None:
     for count in 10, min(large or len(rows), len(rows)):
         texts, labels, size = rows.texts[:count], rows.labels[:count], f"{count:,} rows"
         write_table(data, ["text", "label"], zip(texts, labels, strict=True))
-        warm, out, page = replace(model), ["--input", data, "--output", folder / "out.csv"], folder / "page.html"
-        add("`predict`", size, ["predict", source, *out], partial(warm.predict, texts))
-        start = time.perf_counter()
-        warm.predict(texts)
-        table.add({"Verb": "`predict` again, cached", "Input": size, "Python, s": f"{time.perf_counter() - start:.3f}"})
+        page = folder / "page.html"
+        out = ["--input", data, "--output", folder / "out.csv", "--overwrite"]
+        add("`predict`", size, ["predict", source, *out], partial(replace(model).predict, texts))
         add("`predict`, ONNX", size, ["predict", exported, *out], partial(replace(onnx).predict, texts))
         report = partial(replace(model).report, texts, labels, page)
-        add("`evaluate --report`", size, ["evaluate", source, "--data", data, "--report", page], report)
+        add("`evaluate --report`", size, ["evaluate", source, "--data", data, "--report", page, "--overwrite"], report)
         add(
             "`compare`",
             size,

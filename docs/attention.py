@@ -5,27 +5,29 @@ Usage: python docs/attention.py FONT_FILE    (a font with Chinese characters)
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import torch
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 
-from bert_finetune import WordPiece, pretrained_bert
-from textcls_kit.pretrained import hub
+from bert_finetune import WordPiece, load_pretrained, pretrained_bert
 
 TEXT = "央行下调存款准备金率"
 
 
 @torch.no_grad()
 def attention_maps() -> torch.Tensor:  # (layers, heads, T, T)
-    pretrained, products = hub.load_pretrained("google-bert/bert-base-chinese"), []
-    wordpiece, bert = WordPiece(pretrained.vocabulary, True, 32), pretrained_bert(pretrained)
-    for name, part in bert.named_modules():
-        if name.endswith("qkv"):
-            part.register_forward_hook(lambda module, inputs, output: products.append(output))
-    bert(*wordpiece.collate([wordpiece.encode(TEXT)]))
-    q, k, _ = torch.stack(products).unflatten(2, (3, 12, 64)).permute(2, 0, 3, 1, 4)
-    return (q @ k.mT / 8).softmax(3)
+    pretrained, maps = load_pretrained("google-bert/bert-base-chinese"), []
+    wordpiece = WordPiece(pretrained.vocabulary, True, 32)
+    bert: Any = pretrained_bert(pretrained)
+    ids, mask = wordpiece.collate([wordpiece.encode(TEXT)])
+    x = bert.embeddings(ids)
+    for layer in bert.layers:
+        q, k = map(layer.attention.split_heads, (layer.attention.query(x), layer.attention.key(x)))
+        maps.append((q @ k.mT / q.shape[3] ** 0.5).softmax(3))
+        x = layer(x, mask)
+    return torch.cat(maps)
 
 
 def main(font: str) -> None:

@@ -1,4 +1,4 @@
-"""BERT's faster ways to predict: early exits, and 8-bit layers."""
+"""The faster ways to predict: both approaches' early exits, and BERT's 8-bit layers."""
 
 import json
 import os
@@ -14,7 +14,8 @@ import textcls
 from conftest import SAMPLE, read_csv, read_json, run, write_csv
 from textcls_kit.model.calibration import Calibration
 from textcls_kit.tuned import int8
-from textcls_kit.tuned.exit_fitting import choose_threshold
+from textcls_kit.tuned.exit_fitting import LIMITS
+from textcls_kit.tuned.exit_threshold import choose_threshold
 
 
 def spliced(name, count, several):
@@ -79,11 +80,36 @@ def test_explain_drift_export_and_the_flag_work_with_exits(trained, capsys):
     assert json.loads(done.stdout)["calibration_error"] == pytest.approx(expected["calibration_error"], abs=1e-4)
 
 
+def test_the_small_model_spares_sure_texts_its_encoder_and_so_does_its_export(trained, tmp_path, monkeypatch):
+    common = {"data": trained / "data", "multi_label": textcls.load(trained / "run").multi_label or None, "epochs": 4}
+    model = textcls.train(textcls.Config(out=tmp_path / "run", **common))
+    whole, texts = textcls.load(tmp_path / "run", all_layers=True), rows_of(trained, "val")[0]
+    passes, forward = [], textcls.EncoderLayer.forward
+    with monkeypatch.context() as patch:
+        patch.setattr(textcls.EncoderLayer, "forward", lambda *a: passes.append(len(a[1])) or forward(*a))
+        probabilities = model.predict_proba(texts)
+    share = read_json(tmp_path / "run/metrics.json")["exits"]["mean_layers"]
+    assert sum(passes) / 800 == pytest.approx(share, abs=0.02) and share < 0.9
+    assert model.predict(texts) == whole.predict(texts)
+    alone = np.concatenate([model.predict_proba([text]) for text in texts[:50]])
+    np.testing.assert_allclose(alone, probabilities[:50], atol=1e-5)
+    model.export(tmp_path / "exit.onnx")
+    np.testing.assert_allclose(textcls.load(tmp_path / "exit.onnx").predict_proba(texts), probabilities, atol=1e-4)
+    with pytest.raises(ValueError, match="export the model with --all-layers"):
+        textcls.load(tmp_path / "exit.onnx", all_layers=True)
+    if not model.multi_label:
+        run("textcls.py", "export", tmp_path / "run", "--output", tmp_path / "whole.onnx", "--all-layers")
+        exported = textcls.load(tmp_path / "whole.onnx", all_layers=True)
+        np.testing.assert_allclose(exported.predict_proba(texts), whole.predict_proba(texts), atol=1e-4)
+        again = textcls.train(textcls.Config(out=tmp_path / "again", init=tmp_path / "run", **common))
+        assert again.evaluate(*rows_of(trained, "test")).accuracy > 0.85
+
+
 def options_of(rows, exit_wrong, last_wrong):
     """Class 0 is always right. The exit is 98.2% sure of each answer."""
     options = torch.tensor([4.0, 0]).repeat(rows, 2, 1)
     options[exit_wrong, 0], options[last_wrong, 1] = torch.tensor([0, 4.0]), torch.tensor([0, 4.0])
-    return options, torch.zeros(rows, dtype=torch.long), Calibration()
+    return options, torch.zeros(rows, dtype=torch.long), Calibration(), LIMITS
 
 
 def test_the_threshold_needs_enough_rows_and_no_loss_of_accuracy():

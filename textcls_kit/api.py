@@ -1,7 +1,8 @@
 """The object that users hold: `load` opens a saved model, with a method for each verb."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -40,17 +41,19 @@ class Model(Classifier):
         """Write the model as one ONNX file. Return how far its probabilities were seen to differ from torch's."""
         require(is_onnx(Path(path)), f"end the name {path} with .onnx")
         require(not is_onnx(self.file), f"{self.file} is already exported")
-        exact = load(self.file, "cpu", "float32", all_layers=True)  # this one's weights may have been rounded
+        with_exits = getattr(self.network, "exportable", None)  # None if it has no exits
+        exact = load(self.file, "cpu", "float32", all_layers=not with_exits)  # this one's weights may be rounded
         require(exact.history == self.history, f"{self.file} has been replaced by another model: load it again")
-        if self.approach.with_exits:
-            note("an export has no early exits: it runs every layer, and gives the answers of --all-layers")
-        return write_onnx(exact, storage.contents(exact, exact.network.state_dict()), Path(path))
+        if with_exits is False:
+            note("this export has no early exits: it runs every layer, and gives the answers of --all-layers")
+        contents = storage.contents(exact, exact.network.state_dict()) | {"exits": bool(with_exits)}
+        return write_onnx(exact, contents, Path(path))
 
 
 def load(path: PathLike, device: str = "auto", precision: Precision = "auto", all_layers: bool = False) -> Model:
     """Open a saved model of either kind. `path` is a run folder, the model file in it, or an exported .onnx file.
 
-    With `all_layers`, a BERT does not use its early exits.
+    With `all_layers`, the model does not use its early exits.
     """
     options = HardwareOptions(device=device, precision=precision)
     file = Path(path, storage.MODEL_FILE) if os.path.isdir(path) else Path(path)
@@ -60,15 +63,13 @@ def load(path: PathLike, device: str = "auto", precision: Precision = "auto", al
         require(plain, "an ONNX model runs on the CPU in float32: leave out --device and --precision")
         saved, exported = read_onnx(file)
         storage.check_format(saved, file)
+        fixed = all_layers and saved.get("exits")
+        require(not fixed, f"{file} has an early exit built in: to do without it, export the model with --all-layers")
     else:
         saved, exported = storage.read_tensors(file), None
-    try:
+    with _blaming(file):
         saved = format1.upgrade(saved) if saved["format"] == 1 else saved
         model = _assemble(saved, exported, file)
-    except (KeyError, TypeError, AttributeError, IndexError, RuntimeError) as error:
-        if out_of_memory(error):
-            raise
-        raise UserError(f"{file} is damaged: its parts do not fit together") from error
     if exported is None:
         model.hardware = _place(model.network, options)
     if precision == "int8" and model.approach.in_int8:
@@ -76,14 +77,25 @@ def load(path: PathLike, device: str = "auto", precision: Precision = "auto", al
         model.one_core_each = True
     elif precision == "int8":
         note("--precision int8 is for BERT: the small model would gain nothing, so it runs in float32")
-    if (exits := saved["exits"]) and model.approach.with_exits and not all_layers:
-        model.network = model.approach.with_exits(model.network, exits["state"])
-        model.calibration, model.reference = Calibration(**exits["calibration"]), exits["reference"]
+    with _blaming(file):
+        if (exits := saved["exits"]) and model.approach.with_exits and not (all_layers or exported):
+            model.network = model.approach.with_exits(model.network, exits["state"]).eval()
+            model.calibration, model.reference = Calibration(**exits["calibration"]), exits["reference"]
     return model
 
 
 def is_onnx(path: Path) -> bool:
     return path.suffix.lower() == ".onnx"
+
+
+@contextmanager
+def _blaming(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, TypeError, AttributeError, IndexError, RuntimeError) as error:
+        if out_of_memory(error):
+            raise
+        raise UserError(f"{file} is damaged: its parts do not fit together") from error
 
 
 def _assemble(saved: dict[str, Any], exported: nn.Module | None, file: Path) -> Model:

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -30,7 +30,7 @@ class ModelOptions(HardwareOptions):
     POSITIONAL = ("model", "text", "model_b")
 
     model: str  # a run folder, the model file in it, or an exported .onnx file
-    all_layers: bool = False  # do not use a BERT's early exits
+    all_layers: bool = False  # do not use the model's early exits
 
     def load(self, path: str | None = None) -> Model:
         return load(path or self.model, self.device, self.precision, self.all_layers)
@@ -59,7 +59,7 @@ def predict(options: PredictOptions) -> None:
         columns = replace(options.columns.for_model(model.config), passed_on=True)
         header, records = read_unlabelled(options.input, columns, text_first=as_json)
     else:
-        header, records = ["text"], [(text, [text]) for text in map(_typed, options.text)]
+        header, records = ["text"], [(text.strip(), [text]) for text in map(_typed, options.text)]
     top_k = min(options.top_k, len(model.labels))
     added = [name + (f"_{k}" if k > 1 else "") for k in range(1, top_k + 1) for name in ("label", "probability")]
     header = make_room(header, added)
@@ -68,28 +68,37 @@ def predict(options: PredictOptions) -> None:
 
 
 def _labelled(model: Model, records: Iterable[Record], top_k: int, least: float) -> Iterator[list[Cell]]:
-    for chunk in chunks(records, lambda record: sum(map(len, record[1]))):
-        answers = _answers(model, [text for text, _ in chunk if text.strip()], top_k, least)
-        for text, cells in chunk:
-            row = [*cells, *(next(answers) if text.strip() else ())]
-            yield row + [None] * (len(cells) + 2 * top_k - len(row))
+    blank = [None] * (2 * top_k)
+    for chunk in chunks(records, lambda record: len("".join(record[1]))):
+        answers = _answers(model, [text for text, _ in chunk if text], top_k, least)
+        yield from [[*cells, *(next(answers) if text else blank)] for text, cells in chunk]
 
 
-def _answers(model: Model, texts: list[str], top_k: int, least: float) -> Iterator[list[Cell]]:
+def _answers(model: Model, texts: list[str], top_k: int, least: float) -> Iterator[Sequence[Cell]]:
     """For each text, the model's answer and then the likeliest labels that are not part of it.
 
     Where the answer is withheld, so are the others, which could be taken for it.
     """
     probabilities = model.predict_proba(texts)
     cells, confidence = model.decide(probabilities)
-    for index, (cell, probability) in enumerate(zip(cells, confidence.tolist(), strict=True)):
-        answer: list[Cell] = [cell if probability >= least else None, round(probability, 4)]
-        if top_k > 1 and probability >= least:
-            given, row = parted(cell, model.multi_label), probabilities[index]
-            ranked = np.argsort(-row, kind="stable")[: len(given) + top_k].tolist()
-            for column in [column for column in ranked if model.labels[column] not in given][: top_k - 1]:
-                answer += [model.labels[column], round(float(row[column]), 4)]
-        yield answer
+    labels = np.where(confidence.astype(float) >= least, np.array(cells, object), np.array(None)).tolist()
+    answers = zip(labels, confidence.astype(float).round(4).tolist(), strict=True)
+    if top_k == 1:
+        return answers
+    return (
+        [*answer, *_others(model, answer[0], row, top_k - 1)]
+        for answer, row in zip(answers, probabilities, strict=True)
+    )
+
+
+def _others(model: Model, cell: str | None, probabilities: np.ndarray, count: int) -> list[Cell]:
+    found: list[Cell] = []
+    if cell is not None:
+        given = parted(cell, model.multi_label)
+        ranked = np.argsort(-probabilities, kind="stable")[: len(given) + count].tolist()
+        for column in [column for column in ranked if model.labels[column] not in given][:count]:
+            found += [model.labels[column], round(float(probabilities[column]), 4)]
+    return found + [None] * (2 * count - len(found))
 
 
 @dataclass(kw_only=True)
@@ -184,11 +193,12 @@ class ExportOptions(Flags):
 
     model: str  # a run folder, or the model file in it
     output: str  # the .onnx file to write
+    all_layers: bool = False  # leave the small model's early exit out; BERT's exits are never exported
 
 
 def export(options: ExportOptions) -> None:
     """Write a model as one ONNX file, and check it against the original."""
-    gap = load(options.model, "cpu", "float32").export(options.output)
+    gap = load(options.model, "cpu", "float32", options.all_layers).export(options.output)
     print(f"{options.output}: on ONNX Runtime, its probabilities were within {gap:.1g} of the model's")
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import TypeVar
 
+import numpy as np
+
 from textcls_kit.console import note
 
 T = TypeVar("T")
@@ -47,7 +49,7 @@ def slices(texts: list[Text]) -> list[list[Text]]:
 
 def group_by_length(lengths: list[int], tokens: int) -> Iterator[list[int]]:
     """Row numbers in groups of at most `tokens` once padded. Longest first, so each can reuse the last one's memory."""
-    order = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
+    order = np.argsort(-np.array(lengths, int), kind="stable").tolist()
     start = 0
     while start < len(order):
         size = max(1, tokens // max(1, lengths[order[start]]))

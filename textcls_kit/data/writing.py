@@ -1,8 +1,8 @@
 """Write a table, row by row, in the format that its file name asks for."""
 
-import codecs
 import csv
 import datetime
+import io
 import json
 import math
 import os
@@ -67,7 +67,8 @@ def unescape(cell: str) -> str:
 
 
 def _escaped(row: Sequence[Cell]) -> list[str]:
-    return ["" if cell is None else escape(str(cell)) for cell in row]
+    cells = ["" if cell is None else str(cell) for cell in row]
+    return [cell if cell[:1].isalnum() else escape(cell) for cell in cells]  # most cells need no closer look
 
 
 def _print(rows: Body) -> None:
@@ -79,8 +80,9 @@ def _print(rows: Body) -> None:
 
 
 def _write_delimited(file: BinaryIO, header: list[str], rows: Body, separator: str, encoding: str) -> None:
-    writer = csv.writer(codecs.getwriter(encoding)(file, "replace"), delimiter=separator)
-    writer.writerows(map(_escaped, chain([header], rows)))
+    text = io.TextIOWrapper(file, encoding, "replace", newline="")
+    csv.writer(text, delimiter=separator).writerows(map(_escaped, chain([header], rows)))
+    text.detach()  # flushes it, and leaves the file open
 
 
 def _json_records(header: list[str], rows: Body) -> Iterator[bytes]:

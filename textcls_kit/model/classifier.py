@@ -54,9 +54,10 @@ class Classifier:
         """Each text's label, or its list of labels from a multi-label model. None where the model is less sure."""
         require(0 <= min_confidence <= 1, f"min_confidence must be from 0 to 1, not {min_confidence}")
         cells, confidence = self.decide(self.predict_proba(texts))
-        answers = map(parted, cells) if self.multi_label else cells
-        sure = (confidence >= min_confidence).tolist()
-        return [answer if enough else None for answer, enough in zip(answers, sure, strict=True)]
+        answers: list[Any] = list(map(parted, cells)) if self.multi_label else cells
+        for row in np.flatnonzero(confidence < min_confidence):
+            answers[row] = None
+        return answers
 
     def predict_proba(self, texts: Iterable[str]) -> np.ndarray:
         """Calibrated probabilities, (texts, labels), with the columns in the order of `labels`."""
@@ -67,17 +68,13 @@ class Classifier:
         chosen, confidence = self.calibration.choose(probabilities)
         if self.multi_label:
             return [joined(compress(self.labels, row)) for row in chosen.tolist()], confidence
-        return [self.labels[column] for column in chosen.argmax(1).tolist()], confidence
+        return np.array(self.labels, object)[chosen.argmax(1)].tolist(), confidence
 
     def scores(self, texts: Iterable[str]) -> Tensor:
         """The logits of texts. One that was seen lately costs no work."""
-        parts = [
-            self._in_bulk(chunk)
-            if self.in_batches and len(chunk) > CACHED_CALL
-            else torch.from_numpy(self.cache.get(chunk, lambda new: self._in_bulk(new).numpy()))
-            for chunk in chunks(checked(texts), len)
-        ]
-        return torch.cat(parts)
+        if self.in_batches and isinstance(texts, list) and len(texts) > CACHED_CALL and set(map(type, texts)) == {str}:
+            return self._in_bulk(texts)
+        return torch.cat([self._through_cache(chunk) for chunk in chunks(checked(texts), len)])
 
     def encode(self, texts: list[str]) -> list[np.ndarray]:
         if self.in_batches:
@@ -92,6 +89,11 @@ class Classifier:
     def logits(self, encoded: Sequence[np.ndarray]) -> Tensor:
         """The network's scores for encoded texts."""
         return self._run(self.groups(encoded), lambda rows: [encoded[row] for row in rows])
+
+    def _through_cache(self, texts: list[str]) -> Tensor:
+        if self.in_batches and len(texts) > CACHED_CALL:
+            return self._in_bulk(texts)
+        return torch.from_numpy(self.cache.get(texts, lambda new: self._in_bulk(new).numpy()))
 
     def _in_bulk(self, texts: list[str]) -> Tensor:
         if not (tokenizer := self.in_batches):

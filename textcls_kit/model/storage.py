@@ -26,7 +26,7 @@ def approach(kind: str) -> ModuleType:
 
 
 def contents(model: Classifier, weights: Mapping[str, Tensor]) -> dict[str, Any]:
-    """What the file holds beside the weights. An export holds no early exits."""
+    """What a model file and an export both hold, beside the weights."""
     return {
         "format": FORMAT,
         "kind": model.kind,
@@ -36,7 +36,6 @@ def contents(model: Classifier, weights: Mapping[str, Tensor]) -> dict[str, Any]
         "calibration": asdict(model.calibration),
         "reference": model.reference,
         "history": model.history,
-        "exits": None,
         "trained_on": model.trained_on.state(),
         "self_check": self_check.record(model.tokenizer, model.network, weights),
     }

@@ -33,6 +33,7 @@ class RunOptions(ColumnOptions, HardwareOptions):
     accumulate: Count = 1  # batches for each optimiser step
     weight_decay: Amount = 0.01  # on matrices, not on biases or LayerNorm
     keep_best: Merit = "macro-f1"  # the validation figure that picks the model
+    all_layers: bool = False  # make no early exits, so that prediction always runs every layer
     multi_label: bool | None = None  # a text may have several labels, joined by | or in a JSON list
     init: str | None = None  # start from this saved model, keeping its settings, words and classes
     teacher: str | None = None  # also learn from the probabilities of this saved model

@@ -46,11 +46,16 @@ class Validation:
         self.order = [row for rows in mine for row in rows]
         self.batches = [model.tokenizer.collate([self.texts[row] for row in rows]) for rows in mine]
 
-    def score(self, logits: Tensor) -> Result:
-        """`logits` are those of `batches`. Every process gets the same result, so all take the same decisions."""
+    def in_order(self, logits: Tensor) -> Tensor:
+        """The logits of all rows, from those of each process's `batches`."""
         whole = torch.empty(len(self.texts), logits.shape[1])
         for rows, part in self.processes.gather((self.order, logits)):
             whole[rows] = part
+        return whole
+
+    def score(self, logits: Tensor) -> Result:
+        """`logits` are those of `batches`. Every process gets the same result, so all take the same decisions."""
+        whole = self.in_order(logits)
         if not whole.isfinite().all():
             return Result(whole, math.nan, 0, 0, (0, 0))
         loss = float(cross_entropy(whole, self.targets, self.model.multi_label))  # a mean of rows, not of batches

@@ -10,6 +10,7 @@ from textcls_kit.tuned.bert_sizing import BertSizes, fit_bert_to_data
 from textcls_kit.tuned.dropout import FastDropout
 from textcls_kit.tuned.early_exits import EarlyExits
 from textcls_kit.tuned.embedding import SubwordEmbedding, embed_pieces
+from textcls_kit.tuned.encoder_exit import EncoderExit, fit_encoder_exit
 from textcls_kit.tuned.exit_fitting import fit_exits
 from textcls_kit.tuned.frozen_cache import FrozenCache
 from textcls_kit.tuned.int8 import in_int8

@@ -11,12 +11,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from textcls_kit.model.calibration import confidence
 from textcls_kit.tuned.bert_parts import Bert, token_mean
+from textcls_kit.tuned.exit_threshold import Gate
 
 
 class Exits(NamedTuple):
-    """E linear classifiers. Their logits are calibrated: the softmax says how likely each answer is to be right."""
+    """E linear classifiers."""
 
     keys: Tensor  # (K,) the tokens and token pairs that they know, sorted
     idf: Tensor  # (K,) how much each one counts
@@ -46,13 +46,14 @@ def sum_of_rows(table: Tensor, rows: Tensor, offsets: Tensor, weights: Tensor) -
 class EarlyExits(nn.Module):
     """Wraps a BertClassifier, and is called in the same way."""
 
+    exportable = False
+
     def __init__(self, network: Any, state: dict[str, Any]) -> None:
         super().__init__()
         self.bert: Bert = network.bert
         self.head, device = network.head, network.head.weight.device
         self.exits = Exits(*(state[name].to(device, copy=True) for name in Exits._fields))
-        self.threshold, self.multi_label = state["threshold"], state["multi_label"]
-        self.temperature = state["temperature"]  # of the last layer's logits; the exits' are brought to that scale
+        self.gate = Gate.of(state)
 
     def forward(self, ids: Tensor, mask: Tensor) -> Tensor:  # (B, T), (B, T) -> (B, C)
         keys, idf, table, weight, bias = self.exits
@@ -63,8 +64,8 @@ class EarlyExits(nn.Module):
                 x = self.bert.layers[depth - 1](x, mask)
             with torch.autocast(x.device.type, enabled=False):
                 guess = token_mean(x, mask) @ weight[depth] + from_ngrams[rows, depth]
-            logits[rows] = guess * self.temperature
-            stay = (confidence(guess, self.multi_label) < self.threshold).nonzero()[:, 0]
+            logits[rows], unsure = self.gate.judge(guess, depth)
+            stay = unsure.nonzero()[:, 0]
             if not len(stay):
                 return logits
             if len(stay) < len(rows):

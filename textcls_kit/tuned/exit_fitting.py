@@ -11,25 +11,23 @@ import torch
 from torch import Tensor
 
 from textcls_kit.console import note
-from textcls_kit.model.calibration import Calibration, calibrate, confidence
 from textcls_kit.model.targets import cross_entropy
 from textcls_kit.training.run import Run
 from textcls_kit.training.validation import FittedExits
 from textcls_kit.tuned.early_exits import Exits, bag_of_ngrams, ngram_keys, sum_of_rows
+from textcls_kit.tuned.exit_threshold import Limits, settle_exits
 from textcls_kit.tuned.frozen_cache import FrozenCache
 
 MOST_ROWS, MOST_CLASSES, TABLE_NUMBERS = 10_000, 300, 2_000_000  # these bound the time, and the size of the file
-L2_PENALTY, NGRAM_WEIGHT, ITERATIONS = 0.05, 1.3, 30
-THRESHOLDS = [0.999, 0.998, 0.995, *(np.arange(99, 39, -1) / 100).tolist()]
-MOST_LOSS = 0.003  # of accuracy
-CHANGES_PER_ERROR = 0.16  # where the whole model is often wrong, a changed answer is as often a gain as a loss
+L2_PENALTY, NGRAM_WEIGHT, ITERATIONS = 0.25, 1.3, 30
+LIMITS = Limits(lowest=0.4, loss=0.003, changes_per_error=0.18, unseen=1)
 
 
 def fit_exits(cache: FrozenCache, texts: list[np.ndarray], run: Run) -> FittedExits | None:
     """None where exits would not be safe. This is the cache's last use, so it is emptied."""
     data, validation, layers = run.job.data, run.validation, len(cache.bert.layers)
     depth, classes = min(max(cache.bert.frozen, layers // 2), layers - 1), len(data.labels)
-    if run.job.processes.rank > 0:
+    if run.settings.all_layers or run.job.processes.rank > 0:
         return None
     if data.absent is not None or classes > MOST_CLASSES:
         note(f"no early exits: they need training rows of every class, and at most {MOST_CLASSES} classes")
@@ -42,41 +40,10 @@ def fit_exits(cache: FrozenCache, texts: list[np.ndarray], run: Run) -> FittedEx
     exits = _regression(means, *collate(texts), data.targets[rows], classes, data.multi_label)
 
     guesses = _logits(exits, val_means, bag_of_ngrams(exits.keys, exits.idf, *collate(validation.texts)))
-    heat = [calibrate(guess, validation.targets, data.multi_label, True).temperature for guess in guesses.unbind(1)]
-    scale = 1 / torch.tensor(heat)[:, None]  # (E, 1)
-    exits = exits._replace(table=exits.table * scale, weight=exits.weight * scale[:, None], bias=exits.bias * scale)
-    validation.evaluate(run.best_logits)  # calibrates the whole model
-    calibration = run.model.calibration
-    options = torch.cat([guesses * scale * calibration.temperature, run.best_logits[:, None]], 1)
-    found = choose_threshold(options, validation.targets, calibration)
-    if found is None:
-        note(f"no early exits: the {len(options):,} validation rows cannot show that they keep the accuracy")
-        return None
-    threshold, taken = found
-    state = exits._asdict() | {"threshold": threshold, "temperature": calibration.temperature}
-    used = float(torch.where(taken > depth, layers, taken).float().mean())
-    return FittedExits(state | {"multi_label": data.multi_label}, options[range(len(taken)), taken], used, layers)
-
-
-def choose_threshold(options: Tensor, targets: Tensor, calibration: Calibration) -> tuple[float, Tensor] | None:
-    """The lowest safe threshold, and the option that each row then takes. `options` are the (rows, E + 1, C) logits
-    of the exits and of the last layer."""
-    rows, multi_label = len(options), calibration.thresholds is not None
-    chosen = calibration.choose(calibration.probabilities(options.flatten(0, 1)))[0]
-    answers = torch.from_numpy(chosen).view(options.shape)
-    truth = targets > 0.5 if multi_label else targets[:, None] == torch.arange(options.shape[2])
-    wrong, changed = (answers != truth[:, None]).any(2).int(), (answers != answers[:, -1:]).any(2)
-    sure, errors, found = confidence(options / calibration.temperature, multi_label), int(wrong[:, -1].sum()), None
-    sure[:, -1] = 1
-    for threshold in THRESHOLDS:
-        taken = (sure >= threshold).int().argmax(1)  # the first that is sure enough
-        changes, loss = int(changed[range(rows), taken].sum()), int(wrong[range(rows), taken].sum()) - errors
-        # One more change is counted than was seen, so that a few rows without any prove nothing.
-        if changes + 1 > max(CHANGES_PER_ERROR * errors, MOST_LOSS * rows):
-            break
-        if loss <= MOST_LOSS * rows + math.sqrt(changes) / 2 and taken.min() < options.shape[1] - 1:  # half is chance
-            found = threshold, taken
-    return found
+    fitted = settle_exits(guesses, [*range(depth + 1), layers], LIMITS, run)
+    if fitted:
+        fitted.state |= exits._asdict()
+    return fitted
 
 
 def _regression(means: Tensor, ids: Tensor, mask: Tensor, targets: Tensor, classes: int, multi_label: bool) -> Exits:

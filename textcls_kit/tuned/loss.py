@@ -35,15 +35,16 @@ def regularised_loss(
         return None
 
     def loss(network: Network, ids: Tensor, mask: Tensor, labels: Tensor, progress: float) -> tuple[Tensor, Tensor]:
-        def classify(x: Tensor) -> Tensor:
+        def classify(x: Tensor, depth: int | None) -> Tensor:
             logits = network.classify(x, mask, depth)
             return logits if data.absent is None else lower_absent_classes(logits, data.absent, SMALL_MODEL_MARGIN)
 
         x, depth = network.embedding(ids), random_depth(layer_drop)
         if options.adversarial:  # the distance rises from 0: at the start it would hide the weak clues
-            total = cross_entropy(classify(x), labels, data.multi_label) * len(labels)
+            # With LayerDrop the head also works without the layers, and that cheaper pass shows the direction as well.
+            total = cross_entropy(classify(x, 0 if layer_drop else None), labels, data.multi_label) * len(labels)
             x = perturb(x, total, options.adversarial * progress)
-        logits = favour_large_classes(classify(x), data.class_sizes, balance)
+        logits = favour_large_classes(classify(x, depth), data.class_sizes, balance)
         return cross_entropy(logits, labels, data.multi_label, options.label_smoothing), logits
 
     return loss

@@ -36,7 +36,7 @@ class Sizes:
 def fit_to_data(config: OpenSizes, texts: list[str], classes: int) -> Sizes:
     lengths = [len(text) for text in texts]
     long = sum(lengths) > LONG_TEXT * len(texts)  # such texts cost more a step, and teach more
-    passes, steps = (5, 300) if long else (8, 1200)  # a run has at least as many of each
+    passes, steps = (5, 250) if long else (4, 1200)  # a run has at least as many of each
     width = config.width or (32 if classes <= 16 else 64 if classes <= 48 else 128)
     near_root = 2 ** round(math.log2(len(texts)) / 2 - 0.6)  # some two thirds of the square root of the rows
     batch_size = config.batch_size or min(max(16, near_root), 256)
