@@ -129,8 +129,8 @@ class DatasetIterator:
     200 rows at a batch size of 128 give one full batch, and a residue of 72.
     """
 
-    def __init__(self, texts: Sequence[np.ndarray], labels: Tensor, batch_size: int, seed: int = 0) -> None:
-        self.texts, self.labels, self.batch_size = texts, labels, batch_size
+    def __init__(self, texts: Sequence[np.ndarray], labels: Tensor, batch_size: int, seed: int = 0, pool: int = 1):
+        self.texts, self.labels, self.batch_size, self.pool = texts, labels, batch_size, pool
         self.full_batches, self.residue = divmod(len(texts), batch_size)
         self.rng = np.random.default_rng(seed)
 
@@ -140,10 +140,10 @@ class DatasetIterator:
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         order, size = self.rng.permutation(len(self.texts)).tolist(), self.batch_size
         full, residue = order[: self.full_batches * size], order[self.full_batches * size :]
-        # Padding costs as much time as real tokens. So sort a few batches' rows at a time by length, before cutting.
-        pool = size * min(8, 1 + self.full_batches // 4)  # fewer in a small set, or every epoch has the same batches
-        for start in range(0, len(full), pool):
-            full[start : start + pool] = sorted(full[start : start + pool], key=lambda row: len(self.texts[row]))
+        # Padding costs as much time as real tokens. So sort the rows of `pool` batches at a time by their length.
+        for start in range(0, len(full), self.pool * size):
+            part = slice(start, start + self.pool * size)
+            full[part] = sorted(full[part], key=lambda row: len(self.texts[row]))
         batches = [full[index * size : (index + 1) * size] for index in self.rng.permutation(self.full_batches)]
         if self.residue:
             batches.append(residue)
@@ -409,12 +409,13 @@ def train(config: Config) -> kit.Model:
     tokenizer.max_len = config.max_len or tokenizer.max_len
     texts = [np.array(tokenizer.split(text), np.int32) for text in data.texts]
     lengths = [len(ids) + 2 for ids in texts]
-    sizes = tuned.fit_bert_to_data(config, lengths, len(bert.layers), bert.config.max_position_embeddings)
+    sizes = tuned.fit_bert_to_data(config, lengths, len(data.labels), bert.config)
     settings = Settings(**asdict(config) | asdict(sizes))
     kit.note_cut(lengths, settings.max_len, "tokens")
     tokenizer.max_len = settings.max_len
     texts = [tokenizer.frame(ids.tolist()) for ids in texts]
-    iterator = DatasetIterator(texts, data.targets, settings.batch_size * settings.accumulate, settings.seed)
+    step_size = settings.batch_size * settings.accumulate
+    iterator = DatasetIterator(texts, data.targets, step_size, settings.seed, tuned.length_pool(texts, step_size))
 
     bert.freeze(settings.freeze)
     head = ClsHead(bert.config.hidden_size, len(data.labels))
@@ -436,7 +437,7 @@ def restore(config: dict[str, Any], saved: dict[str, Any], classes: int) -> tupl
 
 TO_SHORTEN = "fewer --epochs, a lower --max-len, a higher --freeze, a GPU, or the small model of textcls.py"
 # The kit uses clean_text only to recognise copies of a text, which must not be in both training and validation.
-APPROACH = kit.Approach("bert", clean_text, restore, 2048, TO_SHORTEN, tuned.EarlyExits, tuned.in_int8)
+APPROACH = kit.Approach("bert", clean_text, restore, 4096, TO_SHORTEN, tuned.EarlyExits, tuned.in_int8)
 
 
 def main() -> None:

@@ -210,7 +210,7 @@ def test_no_row_is_lost_or_repeated_for_any_row_count_and_batch_size():
     cases = [(200, 128), (130, 64), (5, 32), (64, 32), (1, 1)]
     for rows, size in cases + [(rng.randint(1, 90), rng.randint(1, 40)) for _ in range(30)]:
         texts = [np.full(1 + row % 5, row) for row in range(rows)]
-        iterator = DatasetIterator(texts, torch.arange(rows), size)
+        iterator = DatasetIterator(texts, torch.arange(rows), size, pool=rng.randint(1, 4))
         next(iter(iterator))  # a pass that is left midway must not shorten the next
         dataset = textcls.TextClassificationDataset(texts, torch.arange(rows))
         for batches in list(iterator), list(map(dataset.batch, dataset.shuffle(size, np.random.default_rng(0)))):

@@ -56,10 +56,10 @@ class Trainer:
 
 def main(data: str, steps: str = "20") -> None:
     pretrained, seconds = load_pretrained(Config.pretrained), defaultdict(list)
-    wordpiece = WordPiece(pretrained.vocabulary, True, 32)
+    wordpiece = WordPiece(pretrained.vocabulary, True, 80)
     texts = [wordpiece.encode(text) for text, _ in read(Path(data, "train.csv"))]
     labels, trainers = torch.arange(len(texts)) % 2, [Trainer(pretrained, level) for level in range(len(CHANGES))]
-    for step, batch in enumerate(islice(DatasetIterator(texts, labels, 32), int(steps))):
+    for step, batch in enumerate(islice(DatasetIterator(texts, labels, 32, pool=8), int(steps))):
         unsorted = *pad(texts[32 * step : 32 * step + 32]), labels[:32]
         for change, trainer in zip(CHANGES, trainers, strict=True):
             seconds[change].append(trainer.seconds(*(batch if trainer.level else unsorted)))

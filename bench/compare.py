@@ -5,7 +5,7 @@ A system is one of ours (textcls, bert) or a peer (svm, fasttext, hf), followed 
     python bench/compare.py DATA ... --systems textcls "textcls --layers 0" svm --seeds 3
 
 For every system, training includes reading the files and labelling the test rows. "Command" is the whole process, and
-"Python" is the part after the imports.
+"Imported" is the part after the imports.
 """
 
 import argparse
@@ -24,7 +24,7 @@ from textcls_kit.data.splits import read_splits
 
 OURS = {"textcls": "textcls", "bert": "bert_finetune"}
 PEERS = {"svm": "peers.svm", "fasttext": "peers.fast_text", "hf": "peers.hf_bert"}
-COLUMNS = ["Data", "System", "Validation", "Accuracy", "By seed", "Command, s", "Python, s", "Peak MB"]
+COLUMNS = ["Data", "System", "Validation", "Accuracy", "By seed", "Command, s", "Imported, s", "Peak MB"]
 TIMED_CALL = """
 import importlib, sys, time
 main = importlib.import_module(sys.argv.pop(1)).main
@@ -51,7 +51,7 @@ def run(system: str, folder: Path, seed: int) -> dict[str, float]:
         arguments = [PEERS[name], folder, *(["--seed", seed] if name == "hf" else [])]
     measured = python("-c", TIMED_CALL, *arguments, *flags)
     first, *_, last = measured.output.splitlines()
-    result = {"command": measured.seconds, "python": float(last), "memory": measured.megabytes}
+    result = {"command": measured.seconds, "imported": float(last), "memory": measured.megabytes}
     if name in PEERS:
         return result | json.loads(first)
     metrics = json.loads((folder / "run/metrics.json").read_text("utf-8"))
@@ -76,7 +76,7 @@ def compare(data: str, folder: Path, args: argparse.Namespace, table: Table) -> 
             f"{100 * means['accuracy']:.2f}",
             ", ".join(f"{100 * result['accuracy']:.2f}" for result in runs),
             f"{means['command']:.1f}",
-            f"{means['python']:.1f}",
+            f"{means['imported']:.1f}",
             f"{means['memory']:,.0f}",
         ]
         table.add(dict(zip(COLUMNS, cells, strict=True)))

@@ -78,7 +78,7 @@ def main(args: argparse.Namespace, folder: Path) -> None:
     table = Table(COLUMNS)
     for rows in (test[:count] for count in args.rows or [1, 100, len(test)]):
         write(files[0], [(text, "") for text, _ in rows])
-        calls, commands, scores = defaultdict(list), defaultdict(list), {}
+        calls, commands, scores = defaultdict(list), defaultdict[str, list[float]](list), {}
         for _ in range(args.rounds):
             for system, (predict, command) in systems.items():
                 start = time.perf_counter()

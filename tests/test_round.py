@@ -38,9 +38,9 @@ def test_train_report_correct_retrain_compare_export_predict_drift(approach, tmp
     result = json.loads(do("compare", "first", "second", "--data", SAMPLE, "--json"))
     assert result["difference"] > 0.05 and result["f1_by_class"]["科技"]["b"] > result["f1_by_class"]["科技"]["a"]
 
-    do("export", "second", "--output", "second.onnx")
+    do("export", "second", "--output", "second.onnx", "--all-layers")
     texts = [text for text, _ in read_csv(SAMPLE / "test.csv")] + ["", "龘", rows[0][0] * 99]
-    original, exported = textcls.load(tmp_path / "second"), textcls.load(tmp_path / "second.onnx")
+    original, exported = textcls.load(tmp_path / "second", all_layers=True), textcls.load(tmp_path / "second.onnx")
     np.testing.assert_allclose(exported.predict_proba(texts), original.predict_proba(texts), atol=1e-4)
     assert str(SAMPLE.parents[1]).encode() not in (tmp_path / "second.onnx").read_bytes()
 

@@ -180,6 +180,18 @@ def test_the_frozen_cache_saves_work_and_changes_no_result_however_much_fits(tin
     assert rows[0] > rows[1] + 200 and rows[1] > rows[2] + 200
 
 
+def test_batches_are_sorted_by_length_only_where_that_saves_much_padding():
+    def tokens(lengths):
+        texts = [np.ones(length) for length in lengths]
+        pool = tuned.length_pool(texts, 32)
+        return pool, sum(ids.numel() for ids, *_ in bert_finetune.DatasetIterator(texts, torch.ones(2000), 32, 0, pool))
+
+    rng = np.random.default_rng(0)
+    assert tokens(rng.integers(15, 30, 2000))[0] == 1
+    uneven = rng.geometric(0.05, 2000).clip(max=80)
+    assert tokens(uneven)[1] < 1.4 * uneven.sum()  # random batches would hold over 3 times as many
+
+
 def test_no_pass_reads_a_number_back_from_the_device(small, tiny_bert):
     """That would make the CPU wait for a GPU. torch's `meta` device holds no numbers, so there it is an error."""
     device, network = torch.device("meta"), small[0].to("meta")

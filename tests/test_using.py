@@ -48,7 +48,7 @@ def test_a_repeated_text_is_computed_once_and_the_cache_is_bounded(folder, monke
     first = model.predict_proba(TEXTS[:3] * 5)
     expected, first[:] = first[:3].copy(), 0  # what a caller does to a result must not reach the cache
     np.testing.assert_array_equal(model.predict_proba(TEXTS[:3]), expected)
-    assert seen == TEXTS[:3]
+    assert sorted(seen) == sorted(TEXTS[:3])
     for text in TEXTS:
         model.predict([text, TEXTS[0]])
     assert len(model.cache.rows) == 50 and seen.count(TEXTS[0]) == 1

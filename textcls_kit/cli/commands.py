@@ -1,15 +1,14 @@
 """The command line that both scripts share: its verbs, their flags, and how a failure reaches the user."""
 
-import gc
 import io
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from textcls_kit.cli import splitting, verbs
 from textcls_kit.cli.flags import Parser
+from textcls_kit.cli.memory import tuned_memory
 from textcls_kit.console import note
 from textcls_kit.errors import UserError, out_of_memory
 from textcls_kit.training.options import RunOptions
@@ -35,7 +34,7 @@ def main(config: type[RunOptions], train: Callable[[Any], object]) -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
     try:
-        with _seldom_collecting():
+        with tuned_memory():
             _dispatch(sys.argv[1:], config, train)
         sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
@@ -49,17 +48,6 @@ def main(config: type[RunOptions], train: Callable[[Any], object]) -> None:
         if not out_of_memory(error):
             raise
         _fail(OUT_OF_MEMORY)
-
-
-@contextmanager
-def _seldom_collecting() -> Iterator[None]:
-    """Rows are many small lists. By default they would make Python search all of torch for garbage again and again."""
-    usual = gc.get_threshold()
-    gc.set_threshold(200_000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
 
 
 def _dispatch(arguments: Sequence[str], config: type[RunOptions], train: Callable[[Any], object]) -> None:

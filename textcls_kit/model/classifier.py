@@ -84,7 +84,7 @@ class Classifier:
     def groups(self, texts: Sequence[Sized]) -> list[list[int]]:
         """The row numbers of batches in which the texts have similar lengths."""
         tokens = self.approach.batch_tokens * (1 if self.hardware.device.type == "cpu" else GPU_BATCHES)
-        return list(group_by_length(list(map(len, texts)), tokens))
+        return list(group_by_length(list(map(len, texts)), tokens // 4 if self.one_core_each else tokens))
 
     def logits(self, encoded: Sequence[np.ndarray]) -> Tensor:
         """The network's scores for encoded texts."""

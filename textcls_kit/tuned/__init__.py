@@ -2,11 +2,11 @@
 
 For the small model, read subwords, tf_idf and embedding first: they give most of its accuracy. Then read windows,
 zero_init, adagrad and loss. Folding, piece_index, key_table and weighted_texts only save time. So do BERT's
-frozen_cache, dropout, early_exits and int8.
+frozen_cache, dropout, early_exits and int8, and the small model's encoder_exit.
 """
 
 from textcls_kit.tuned.adagrad import adagrad_for_pieces
-from textcls_kit.tuned.bert_sizing import BertSizes, fit_bert_to_data
+from textcls_kit.tuned.bert_sizing import BertSizes, fit_bert_to_data, length_pool
 from textcls_kit.tuned.dropout import FastDropout
 from textcls_kit.tuned.early_exits import EarlyExits
 from textcls_kit.tuned.embedding import SubwordEmbedding, embed_pieces

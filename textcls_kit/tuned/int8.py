@@ -28,7 +28,7 @@ class Int8Layer(nn.Module):
 
     def __init__(self, graph: bytes) -> None:
         super().__init__()
-        self.session = open_session(graph, threads=1)  # each core works on a batch of its own
+        self.session = open_session(graph, max(1, torch.get_num_threads() - 1))  # another batch runs beside this one
 
     def forward(self, x: Tensor, mask: Tensor, keep: int | None = None) -> Tensor:
         inputs = {"x": x.contiguous().numpy(), "mask": mask.contiguous().numpy()}
