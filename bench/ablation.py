@@ -24,7 +24,6 @@ CHANGES = {
     "No logit adjustment": "--balance 0",
     "No encoder": "--layers 0",
     "With a convolution": "--cnn",
-    "The textbook": "--preset classic",
 }
 
 
