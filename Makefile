@@ -6,8 +6,9 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 run: .venv/run-ready
 	$(BIN)/python textcls.py --data split_csv
 
+test: export OMP_NUM_THREADS = 1
 test: .venv/test-ready
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/test-ready
 	$(BIN)/ruff check .

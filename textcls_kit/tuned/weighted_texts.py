@@ -35,9 +35,8 @@ class Weighted(NamedTuple):
         counts = np.zeros(mask.shape, np.int64)
         counts[mask] = self.counts
         offsets = counts.cumsum().reshape(mask.shape) - counts
-        return Pieces(*map(torch.from_numpy, (self.ids.astype(np.int64), self.weights, offsets))), torch.from_numpy(
-            mask
-        )
+        pieces = Pieces(*map(torch.from_numpy, (self.ids.astype(np.int64), self.weights, offsets)))
+        return pieces, torch.from_numpy(mask)
 
 
 class WeightedTexts:
