@@ -21,7 +21,8 @@ class Measured(NamedTuple):
 def python(*arguments: object, statuses: Sequence[int] = (0,)) -> Measured:
     """Run Python with these arguments, from start to exit."""
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [ROOT, ROOT / "bench"]))}
+        paths = [str(ROOT), str(ROOT / "bench"), *filter(None, [os.environ.get("PYTHONPATH")])]
+        env = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
         start = time.perf_counter()
         process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=output, stderr=errors, env=env)
         _, status, usage = os.wait4(process.pid, 0)

@@ -3,8 +3,8 @@
     python bench/predict.py MODEL SET [--rows 1 100 10000] [--systems ...] [--rounds 3]
 
 The small model's peers are trained on the set. BERT's peers get the model's own weights. A system is a peer (fasttext,
-svm, hf, "hf float32", onnx) or "ours", followed by any of a precision and "all-layers". The systems take turns, and
-each figure is the median of the rounds.
+svm, hf, "hf float32", "hf no-cudnn", onnx) or "ours", followed by any of a precision, "cpu" and "all-layers". The
+systems take turns, and each figure is the median of the rounds.
 """
 
 import argparse
@@ -50,9 +50,10 @@ def save_for_transformers(model: Any, folder: Path) -> None:
 
 def ours(model: Path, words: list[str], files: list[Path]) -> tuple[Predict, list[object]]:
     """A system's function, and the arguments of its command, which reads and writes `files`."""
-    precision: Any = next((word for word in words if word != "all-layers"), "auto")
-    loaded = textcls.load(model, precision=precision, all_layers="all-layers" in words)
-    flags = ["--precision", precision, "--overwrite", *["--all-layers"] * ("all-layers" in words)]
+    precision: Any = next((word for word in words if word not in ("all-layers", "cpu")), "auto")
+    device = "cpu" if "cpu" in words else "auto"
+    loaded = textcls.load(model, device, precision, all_layers="all-layers" in words)
+    flags = ["--device", device, "--precision", precision, "--overwrite", *["--all-layers"] * ("all-layers" in words)]
     command = [ROOT / "textcls.py", "predict", model, "--input", files[0], "--output", files[1], *flags]
     return lambda texts: replace(loaded).predict(texts), command  # the copy has an empty cache
 

@@ -1,6 +1,8 @@
 """Hugging Face's BERT, set up as a careful user would: bfloat16, fused attention and AdamW, and padding by batch.
 
-Usage: python -m peers.hf_bert SET [--seed 0] [--epochs 3] [--max-len 32]
+Usage: python -m peers.hf_bert SET [--seed 0] [--epochs 3] [--max-len 32] [--pretrained NAME] [--no-cudnn]
+
+On a recent GPU torch prefers cuDNN's attention, which makes a plan for each new shape. `no-cudnn` turns it off.
 """
 
 import argparse
@@ -13,21 +15,22 @@ import transformers
 from peers import by_length
 from peers.rows import Predict, Rows, print_accuracy, read
 
-MODEL, BATCH_SIZE = "google-bert/bert-base-chinese", 32
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+BATCH_SIZE = 32
+DEVICE, PREDICTION_BATCH = ("cuda", 512) if torch.cuda.is_available() else ("cpu", 64)
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 
 
-def logits(model: Any, tokenizer: Any, texts: list[str]) -> torch.Tensor:
+def logits(model: Any, tokenizer: Any, texts: list[str], cudnn: bool) -> torch.Tensor:
+    torch.backends.cuda.enable_cudnn_sdp(cudnn)
     return model(**tokenizer(texts, padding=True, truncation=True, return_tensors="pt").to(DEVICE)).logits.float()
 
 
-def train(rows: Rows, epochs: int, max_len: int) -> tuple[Any, Any]:
+def train(rows: Rows, source: str, epochs: int, max_len: int, cudnn: bool) -> tuple[Any, Any]:
     labels = dict(enumerate(sorted({label for _, label in rows})))
     numbers = {label: number for number, label in labels.items()}
-    tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL, do_lower_case=True, model_max_length=max_len)
-    model = transformers.AutoModelForSequenceClassification.from_pretrained(MODEL, id2label=labels).to(DEVICE).train()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(source, do_lower_case=True, model_max_length=max_len)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(source, id2label=labels).to(DEVICE).train()
     matrices = {"params": [weight for weight in model.parameters() if weight.ndim > 1], "weight_decay": 0.01}
     vectors = {"params": [weight for weight in model.parameters() if weight.ndim == 1], "weight_decay": 0.0}
     optimizer = torch.optim.AdamW([matrices, vectors], 5e-5, fused=True)
@@ -36,7 +39,7 @@ def train(rows: Rows, epochs: int, max_len: int) -> tuple[Any, Any]:
     for _ in range(epochs):
         for batch in torch.randperm(len(rows)).split(BATCH_SIZE):
             with torch.autocast(DEVICE, torch.bfloat16):
-                scores = logits(model, tokenizer, [rows[row][0] for row in batch])
+                scores = logits(model, tokenizer, [rows[row][0] for row in batch], cudnn)
             targets = torch.tensor([numbers[rows[row][1]] for row in batch], device=DEVICE)
             torch.nn.functional.cross_entropy(scores, targets).backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
@@ -46,15 +49,17 @@ def train(rows: Rows, epochs: int, max_len: int) -> tuple[Any, Any]:
     return model, tokenizer
 
 
-def predictor(model: Any, tokenizer: Any, precision: str = "bfloat16") -> Predict:
+def predictor(model: Any, tokenizer: Any, precision: str = "bfloat16", cudnn: bool = True) -> Predict:
     model.to(DEVICE, getattr(torch, precision)).eval().requires_grad_(False)
     labels = [model.config.id2label[number] for number in range(model.config.num_labels)]
-    return torch.inference_mode()(by_length.predictor(lambda texts: logits(model, tokenizer, texts), labels))
+    predict = by_length.predictor(lambda texts: logits(model, tokenizer, texts, cudnn), labels, PREDICTION_BATCH)
+    return torch.inference_mode()(predict)
 
 
-def load(folder: Path, precision: str = "bfloat16") -> Predict:
+def load(folder: Path, *words: str) -> Predict:
+    precision = "float32" if "float32" in words else "bfloat16"
     model = transformers.AutoModelForSequenceClassification.from_pretrained(folder)
-    return predictor(model, transformers.AutoTokenizer.from_pretrained(folder), precision)
+    return predictor(model, transformers.AutoTokenizer.from_pretrained(folder), precision, "no-cudnn" not in words)
 
 
 def main() -> None:
@@ -62,10 +67,12 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     for name, default in {"--seed": 0, "--epochs": 3, "--max-len": 32}.items():
         parser.add_argument(name, type=int, default=default)
+    parser.add_argument("--pretrained", default="google-bert/bert-base-chinese")
+    parser.add_argument("--no-cudnn", dest="cudnn", action="store_false")
     args = parser.parse_args()
     torch.manual_seed(args.seed)
-    trained = train(read(args.folder / "train.csv"), args.epochs, args.max_len)
-    print_accuracy(predictor(*trained), read(args.folder / "test.csv"))
+    trained = train(read(args.folder / "train.csv"), args.pretrained, args.epochs, args.max_len, args.cudnn)
+    print_accuracy(predictor(*trained, cudnn=args.cudnn), read(args.folder / "test.csv"))
 
 
 if __name__ == "__main__":
