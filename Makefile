@@ -17,7 +17,7 @@ lint: .venv/test-ready
 
 .venv/run-ready: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install torch==2.13.0 -e .
+	$(BIN)/python -m pip install -e .
 	touch $@
 
 .venv/test-ready: .venv/run-ready

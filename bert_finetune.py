@@ -319,7 +319,7 @@ def fit(
     network: nn.Module,
     iterator: DatasetIterator,
     criterion: Callable[[Tensor, Tensor], Tensor],  # the loss: cross-entropy
-    settings: "Settings",
+    settings: Settings,
     run: kit.Run,
 ) -> None:
     """The loop of chapter one, with AMP as there. BERT needs few epochs, so it counts its patience in steps."""

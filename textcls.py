@@ -324,7 +324,7 @@ def fit(
     dataset: TextClassificationDataset,
     loss_function: Callable[..., Sequence[Tensor]],
     optimizers: list[Optimizer],
-    settings: "Settings",
+    settings: Settings,
     run: kit.Run,  # prints progress, and writes the checkpoints that --resume needs
 ) -> None:
     """The training loop. It uses automatic mixed precision (AMP) where `dtype` is not float32: inside `autocast`,

@@ -2,19 +2,29 @@
 
 Usage: python bench/unlabelled.py SMALL_DATA FULL_DATA OUT
 
-Writes texts.txt, vectors.txt.gz and words.txt. Needs gensim.
+Writes texts.txt, vectors.txt (skip-gram, 100 wide) and words.txt.
 """
 
 import sys
+import tempfile
 from collections import Counter
 from pathlib import Path
 
+import fasttext
 import rjieba
-from gensim.models import Word2Vec
 
 from textcls import clean_text
 from textcls_kit.data.columns import Columns
 from textcls_kit.data.splits import read_splits
+
+
+def write_vectors(texts: list[str], file: Path) -> None:
+    sentences = [" ".join(rjieba.cut(clean_text(text).replace(" ", ""), hmm=False)) for text in texts]
+    with tempfile.TemporaryDirectory() as folder:
+        corpus = Path(folder, "corpus.txt")
+        corpus.write_text("\n".join(sentences), "utf-8")
+        model = fasttext.train_unsupervised(str(corpus), dim=100, ws=10, minCount=2, epoch=10, maxn=0, thread=2)
+    file.write_text("".join(f"{word} {' '.join(map(str, model[word]))}\n" for word in model.words), "utf-8")
 
 
 def main(small: str, full: str, out: Path) -> None:
@@ -22,9 +32,7 @@ def main(small: str, full: str, out: Path) -> None:
     texts = sorted(set(everything) - set(used))
     out.mkdir(parents=True, exist_ok=True)
     (out / "texts.txt").write_text("\n".join(texts), "utf-8")
-    sentences = [rjieba.cut(clean_text(text).replace(" ", ""), hmm=False) for text in texts]
-    trained = Word2Vec(sentences, vector_size=100, window=10, sg=1, min_count=2, epochs=10, workers=2)
-    trained.wv.save_word2vec_format(str(out / "vectors.txt.gz"))
+    write_vectors(texts, out / "vectors.txt")
     jieba = rjieba.Jieba()  # the words that its HMM finds and its dictionary lacks are mostly names
     guessed = Counter(word for text in texts for word in jieba.cut(text) if len(jieba.cut(word, hmm=False)) > 1)
     (out / "words.txt").write_text("\n".join(word for word, count in guessed.items() if count >= 5), "utf-8")

@@ -156,7 +156,9 @@ def test_scores_equal_scikit_learns_and_line_up():
         scores = Scores(truth, guesses, names[:4])
         assert scores.accuracy == pytest.approx(accuracy_score(truth, guesses))
         assert scores.macro_f1 == pytest.approx(f1_score(truth, guesses, labels=sorted(set(truth)), average="macro"))
-        expected = precision_recall_fscore_support(truth, guesses, labels=list(scores.classes), zero_division=0)
+        expected = precision_recall_fscore_support(
+            truth, guesses, labels=list(scores.classes), average=None, zero_division=0
+        )
         assert list(scores.classes.values()) == [pytest.approx(row) for row in zip(*expected, strict=True)]
         for table in str(scores).split("\n\n")[1:]:
             widths = {sum(1 + (unicodedata.east_asian_width(c) == "W") for c in line) for line in table.split("\n")}

@@ -27,7 +27,7 @@ def users_files(tmp_path, monkeypatch, tiny_bert):
     write_csv(tmp_path / "checked.csv", read_csv(SAMPLE / "test.csv"))
     write_csv(tmp_path / "tagged.csv", [(text, label + "|长句" * (len(text) > 30)) for text, label in rows])
     write_table(tmp_path / "labelled.xlsx", ["标题", "类别"], rows)
-    write_table(tmp_path / "new.csv", ["text"], [[text] for text, _ in read_csv(SAMPLE / "test.csv")])
+    write_table(tmp_path / "new.csv", ["text"], [[text[:-1]] for text, _ in read_csv(SAMPLE / "test.csv")])
     (tmp_path / "words.txt").write_text("存款准备金率\n", "utf-8")
     (tmp_path / "vectors.txt.gz").write_bytes(gzip.compress("央行 1 0\n沙发 0 1\n学生 1 1\n".encode()))
 

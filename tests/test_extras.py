@@ -66,7 +66,8 @@ def test_several_labels_a_text_work_with_every_verb(train, several, tmp_path):
     assert model.explain(rows.texts[0]).label in guesses[0] and not model.drift(rows.texts).drifted
     model.export(tmp_path / "model.onnx")
     lines = run("textcls.py", "predict", tmp_path / "model.onnx", *rows.texts[:20], "--top-k", 2).stdout.splitlines()
-    assert [line.split("\t")[1].split("|") for line in lines] == guesses[:20]
+    exported = textcls.load(tmp_path / "run", all_layers=model.kind == "bert")  # BERT's export has no exits
+    assert [line.split("\t")[1].split("|") for line in lines] == exported.predict(rows.texts[:20])
     files = ["--report", tmp_path / "report.html", "--errors", tmp_path / "errors.csv"]
     assert "micro-F1" in run("textcls.py", "evaluate", tmp_path / "run", "--data", several, *files).stdout
     assert train("again", data=tmp_path / "errors.csv", init=tmp_path / "run", epochs=1).multi_label

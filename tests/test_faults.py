@@ -16,7 +16,7 @@ from textcls_kit.errors import UserError
 
 
 def same_weights(first, second):
-    return all(map(torch.equal, saved_weights(first).values(), saved_weights(second).values()))
+    return all(map(torch.equal, saved_weights(first).values(), saved_weights(second).values(), strict=True))
 
 
 def test_resuming_ends_with_the_weights_of_an_unbroken_run(approach, train, interrupted, tmp_path):

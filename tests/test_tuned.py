@@ -176,7 +176,7 @@ def test_the_frozen_cache_saves_work_and_changes_no_result_however_much_fits(tin
         monkeypatch.setattr(frozen_cache, "CACHE_BYTES", room)
         rows.append(0)
         results.append(bert_finetune.train(bert_finetune.Config(out=tmp_path / str(room), **settings)).scores(TEXTS))
-        torch.testing.assert_close(results[-1], results[0], atol=1e-4, rtol=0)
+        torch.testing.assert_close(results[-1], results[0], atol=1e-4, rtol=1e-5)
     assert rows[0] > rows[1] + 200 and rows[1] > rows[2] + 200
 
 

@@ -53,7 +53,7 @@ def aligned(table: Sequence[Sequence[object]]) -> str:
     lines = []
     for row in cells:
         gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
-        lines.append("  ".join([row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:])]))
+        lines.append("  ".join([row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:], strict=True)]))
     return "\n".join(lines)
 
 

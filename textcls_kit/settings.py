@@ -5,11 +5,10 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from types import NoneType, UnionType
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin, get_type_hints
 
 from textcls_kit.errors import require
 
-T = TypeVar("T")
 Whole = Annotated[int, "a whole number, 0 or more", lambda x: 0 <= x < 2**63]
 Count = Annotated[int, "a whole number, 1 or more", lambda x: 1 <= x < 2**63]
 Share = Annotated[float, "at least 0 and below 1", lambda x: 0 <= x < 1]
@@ -40,7 +39,7 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def from_dict(kind: type[T], values: Mapping[str, Any]) -> T:
+def from_dict[T](kind: type[T], values: Mapping[str, Any]) -> T:
     """Make a dataclass from those values that it has a field for."""
     return kind(**{field.name: values[field.name] for field in fields(kind) if field.name in values})  # type: ignore[arg-type]
 
@@ -51,7 +50,7 @@ def hints(settings: type[Flags]) -> dict[str, Any]:
 
 
 def without_none(hint: Any) -> Any:
-    return get_args(hint)[0] if get_origin(hint) in (Union, UnionType) else hint
+    return get_args(hint)[0] if get_origin(hint) is UnionType else hint
 
 
 def _checked(name: str, value: Any, hint: Any) -> Any:

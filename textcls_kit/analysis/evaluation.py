@@ -33,7 +33,7 @@ class Evaluation(Scores):
         self.model, self.texts, self.truth = model, texts, truth
         self.guesses, self.confidence = model.decide(probabilities)
         super().__init__(truth, self.guesses, model.labels, model.multi_label)
-        self.right = np.array(list(map(str.__eq__, truth, self.guesses)))
+        self.right = np.array(list(map(str.__eq__, truth, self.guesses, strict=True)))
         bins = (self.confidence * CALIBRATION_BINS).astype(int).clip(max=CALIBRATION_BINS - 1)
         self.calibration_error = float(abs(np.bincount(bins, self.confidence - self.right)).sum() / self.rows)
 

@@ -46,7 +46,7 @@ class Scores:
             if rows or guesses:
                 f1 = 2 * right / (rows + guesses)
                 self.classes[label] = ClassScore(right / max(guesses, 1), right / max(rows, 1), f1, rows)
-        self.accuracy = sum(map(str.__eq__, truth, predicted)) / self.rows
+        self.accuracy = sum(map(str.__eq__, truth, predicted, strict=True)) / self.rows
         self.interval = wilson_interval(self.accuracy, self.rows)
         self.macro_f1 = sum(self.classes[label].f1 for label in actual) / max(len(actual), 1)
         self.known_classes, self.absent_classes = len(order), [label for label in order if label not in actual]

@@ -33,7 +33,7 @@ class Columns:
     usual_label: str | None = None
     passed_on: bool = False  # whether the other columns will be written out again, and so must be kept
 
-    def for_model(self, config: Mapping[str, Any]) -> "Columns":
+    def for_model(self, config: Mapping[str, Any]) -> Columns:
         """Prefer the columns that a saved model was trained on."""
         return replace(self, usual_text=config.get("text_columns") or (), usual_label=config.get("label_column_name"))
 

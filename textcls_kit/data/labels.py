@@ -39,7 +39,7 @@ def listed(cell: str) -> list[str] | None:
         return None
     try:
         return [str(item) for item in json.loads(cell if '"' in cell else cell.replace("'", '"')) if item is not None]
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 

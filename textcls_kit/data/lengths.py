@@ -1,21 +1,17 @@
 """Keeping the work bounded: cutting long texts, taking texts in chunks, and grouping them by length."""
 
 from collections.abc import Callable, Iterable, Iterator, Sized
-from typing import TypeVar
 
 import numpy as np
 
 from textcls_kit.console import note
 
-T = TypeVar("T")
-Text = TypeVar("Text", bound=Sized)
-Items = TypeVar("Items", str, list[str], list[int])
 CHUNK_TEXTS = 16384  # enough to sort into even batches
 CHUNK_CHARACTERS = 2_000_000
 SLICE_CHARACTERS = 40_000  # few enough that their arrays fit in a core's cache
 
 
-def head_and_tail(items: Items, limit: int) -> Items:
+def head_and_tail[Items: (str, list[str], list[int])](items: Items, limit: int) -> Items:
     """Cut the middle out of a string or list that is too long: a text often begins and ends with its point."""
     return items if len(items) <= limit else items[: limit - limit // 2] + items[len(items) - limit // 2 :]
 
@@ -30,7 +26,7 @@ def note_cut(lengths: list[int], max_len: int, unit: str) -> None:
     note(f"length limit: {max_len:,} {unit} (--max-len), which cuts {cut:,} training texts ({cut / len(lengths):.1%})")
 
 
-def chunks(items: Iterable[T], characters: Callable[[T], int], most: int = CHUNK_CHARACTERS) -> Iterator[list[T]]:
+def chunks[T](items: Iterable[T], characters: Callable[[T], int], most: int = CHUNK_CHARACTERS) -> Iterator[list[T]]:
     """Bounded in rows and in characters, so that memory does not grow with the input. The last may be empty."""
     chunk, size = [], 0
     for item in items:
@@ -42,7 +38,7 @@ def chunks(items: Iterable[T], characters: Callable[[T], int], most: int = CHUNK
     yield chunk
 
 
-def slices(texts: list[Text]) -> list[list[Text]]:
+def slices[Text: Sized](texts: list[Text]) -> list[list[Text]]:
     """Texts, plain or encoded, in small chunks of which none is empty."""
     return [chunk for chunk in chunks(texts, len, SLICE_CHARACTERS) if chunk]
 

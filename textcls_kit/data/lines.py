@@ -11,14 +11,13 @@ from contextlib import nullcontext
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO
 
 import charset_normalizer
 
 from textcls_kit.console import Tally, note
 from textcls_kit.errors import UserError
 
-T = TypeVar("T")
 Line = tuple[int, str]
 Row = tuple[int, list[str]]
 
@@ -32,7 +31,7 @@ GIVE_ENCODING = "Save it as UTF-8, or name its encoding, as in --encoding gb1803
 TOO_LONG = f"is longer than the limit of {MAX_ROW_CHARACTERS:,} characters a row"
 
 
-def peek(items: Iterator[T]) -> tuple[list[T], Iterator[T]]:
+def peek[T](items: Iterator[T]) -> tuple[list[T], Iterator[T]]:
     """The first items of a stream, and the whole stream."""
     head = list(islice(items, SAMPLE_ROWS))
     return head, chain(head, items)

@@ -26,7 +26,7 @@ class ColumnOptions(Flags):
         require(separator != "" and not set(separator or "") & set('"\r\n'), f"--separator cannot be {separator!r}")
         try:
             "a".encode(self.encoding or "utf-8", "replace")
-        except (LookupError, ValueError):
+        except LookupError, ValueError:
             raise UserError(f"--encoding {self.encoding} is not known. Try utf-8, gb18030, cp950 or utf-16.") from None
         return Columns(
             self.text_column or (), self.label_column, self.sheet, None, separator, label_separator, self.encoding

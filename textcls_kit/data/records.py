@@ -89,7 +89,7 @@ def _records_in(document: object) -> list[Any]:
 def _json_line(line: str, number: int, skip: Skip) -> object:
     try:
         return json.loads(line.strip().removesuffix(","), strict=False)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         skip("not valid JSON", number)
         return None
 
@@ -114,5 +114,5 @@ def _label_studio_choices(annotations: Any) -> list[str] | None:
     try:
         results = [annotation["result"] for annotation in annotations if not annotation.get("was_cancelled")][-1]
         return [choice for result in results for choice in result["value"].get("choices", [])] or None
-    except (LookupError, TypeError, AttributeError):  # not annotated yet, or another tool's file
+    except LookupError, TypeError, AttributeError:  # not annotated yet, or another tool's file
         return None

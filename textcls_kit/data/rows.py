@@ -30,7 +30,7 @@ class Rows:
             self.hashes = text_hashes(self.texts, clean)
         return self.hashes
 
-    def select(self, chosen: np.ndarray) -> "Rows":
+    def select(self, chosen: np.ndarray) -> Rows:
         keep, hashes = chosen.tolist(), self.identify()[chosen]
         texts, labels = list(compress(self.texts, keep)), list(compress(self.labels, keep))
         return replace(

@@ -3,17 +3,14 @@
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import torch
 
-T = TypeVar("T")
-R = TypeVar("R")
 MOST_THREADS = 4  # Python runs only one at a time between calls into numpy, jieba and torch, so more gain little
 _lock = threading.Lock()
 
 
-def in_threads(function: Callable[[T], R], items: Sequence[T], worthwhile: bool = True) -> list[R]:
+def in_threads[T, R](function: Callable[[T], R], items: Sequence[T], worthwhile: bool = True) -> list[R]:
     """`function` of each item, in order. It uses no more threads than torch may, and leaves that number as it was."""
     with _lock:
         allowed = torch.get_num_threads()

@@ -17,7 +17,7 @@ from textcls_kit.errors import require
 from textcls_kit.model import storage
 from textcls_kit.settings import flag
 from textcls_kit.training.folder import RunFolder
-from textcls_kit.training.options import Requested, RunOptions
+from textcls_kit.training.options import RunOptions
 
 FREE_ON_RESUME = {"data", "val", "test", "out", "resume", "overwrite", "device"}  # the same data may have moved
 Stateful = Sequence[nn.Module | Optimizer | GradScaler]
@@ -51,7 +51,7 @@ def restore(checkpoint: dict[str, Any], stateful: Stateful, device: torch.device
         torch.get_device_module(device).set_rng_state(checkpoint["random"][device.type], device)
 
 
-def resumed_settings(checkpoint: dict[str, Any], config: Requested) -> Requested:
+def resumed_settings[Requested: RunOptions](checkpoint: dict[str, Any], config: Requested) -> Requested:
     """The settings that the run began with. Those that are typed again must agree with them."""
     saved = checkpoint["config"]
     for name in sorted(config.given - FREE_ON_RESUME):

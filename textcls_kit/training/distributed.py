@@ -3,7 +3,6 @@
 import atexit
 import os
 from collections.abc import Iterable
-from typing import TypeVar
 
 import torch
 import torch.distributed as dist
@@ -11,7 +10,6 @@ from torch import Tensor, nn
 
 from textcls_kit.errors import require
 
-T = TypeVar("T")
 NO_GRADIENT, DENSE, SPARSE = 0, 1, 2
 
 
@@ -32,7 +30,7 @@ class Processes:
         """This process's part of `count` items. Each item is in exactly one part, and a part may be empty."""
         return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
 
-    def gather(self, part: T) -> list[T]:
+    def gather[T](self, part: T) -> list[T]:
         """Every process's part, in the order of the processes."""
         parts = [part] * self.size
         if self.size > 1:

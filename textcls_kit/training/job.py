@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass
-from typing import Any, Generic
+from typing import Any
 
 import torch
 
@@ -19,12 +19,12 @@ from textcls_kit.training import checkpoints, retraining
 from textcls_kit.training.distillation import distil
 from textcls_kit.training.distributed import Processes
 from textcls_kit.training.folder import RunFolder
-from textcls_kit.training.options import Requested
+from textcls_kit.training.options import RunOptions
 from textcls_kit.training.training_data import TrainingData
 
 
 @dataclass
-class Job(Generic[Requested]):
+class Job[Requested: RunOptions]:
     approach: Approach
     config: Requested  # as the user gave it, with what --resume or --init adds
     splits: Splits
@@ -37,7 +37,7 @@ class Job(Generic[Requested]):
     started: float
 
 
-def prepare(config: Requested, approach: Approach) -> Job[Requested]:
+def prepare[Requested: RunOptions](config: Requested, approach: Approach) -> Job[Requested]:
     started, folder = time.perf_counter(), RunFolder(config, approach.kind)
     checkpoint = checkpoints.read(folder, approach.kind) if config.resume else {}
     if checkpoint:

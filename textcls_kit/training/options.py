@@ -1,7 +1,7 @@
 """The flags of every training run."""
 
 from dataclasses import dataclass, fields, replace
-from typing import ClassVar, Literal, TypeVar
+from typing import ClassVar, Literal
 
 from textcls_kit.data.columns import Columns
 from textcls_kit.data.options import ColumnOptions
@@ -51,6 +51,3 @@ class RunOptions(ColumnOptions, HardwareOptions):
         require(not (self.resume and self.overwrite), "give --resume or --overwrite, not both")
         require(bool(self.out) or not (self.resume or self.overwrite), "--resume and --overwrite need --out")
         require(bool(self.teacher) or not self.unlabelled, "--unlabelled needs a --teacher to label it")
-
-
-Requested = TypeVar("Requested", bound=RunOptions)  # an approach's Config, in which settings may be left open

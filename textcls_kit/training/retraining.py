@@ -6,10 +6,10 @@ from torch import nn
 
 from textcls_kit.api import Model, is_onnx, load
 from textcls_kit.errors import require
-from textcls_kit.training.options import Requested
+from textcls_kit.training.options import RunOptions
 
 
-def open_earlier(config: Requested, kind: str) -> tuple[Model, Requested]:
+def open_earlier[Requested: RunOptions](config: Requested, kind: str) -> tuple[Model, Requested]:
     """The model to start from, and the run's settings: that model's, except those that were typed."""
     earlier = load(str(config.init), "cpu", "float32", all_layers=True)
     require(earlier.kind == kind, f"--init {config.init} is a {earlier.kind} model: use the other script")

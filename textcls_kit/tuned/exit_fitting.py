@@ -33,7 +33,7 @@ def fit_exits(cache: FrozenCache, texts: list[np.ndarray], run: Run) -> FittedEx
         note(f"no early exits: they need training rows of every class, and at most {MOST_CLASSES} classes")
         return None
     cache.eval()
-    rows = np.random.default_rng(run.settings.seed).permutation(len(texts))[:MOST_ROWS]
+    rows = np.random.default_rng(run.settings.seed).permutation(len(texts))[:MOST_ROWS].tolist()
     texts, collate = [texts[row] for row in rows], run.model.tokenizer.collate
     means, val_means = cache.layer_means(texts, depth), cache.layer_means(validation.texts, depth)
     cache.kept.clear()

@@ -77,7 +77,7 @@ class Gate(NamedTuple):
     multi_label: bool
 
     @classmethod
-    def of(cls, state: dict[str, Any]) -> "Gate":
+    def of(cls, state: dict[str, Any]) -> Gate:
         return cls(state["scale"].tolist(), state["temperature"], state["threshold"], state["multi_label"])
 
     def judge(self, guess: Tensor, exit_number: int) -> tuple[Tensor, Tensor]:

@@ -1,16 +1,12 @@
 """Applies zero_init.py and convolution.py to chapter one's encoder layers."""
 
-from typing import TypeVar
-
 from torch import nn
 
 from textcls_kit.tuned.convolution import BesideConvolution
 from textcls_kit.tuned.zero_init import PRE_NORM_EPS, zero_init
 
-Layer = TypeVar("Layer", bound=nn.Module)
 
-
-def tune_layers(layers: list[Layer], pre_norm: bool, cnn: bool) -> list[Layer]:
+def tune_layers[Layer: nn.Module](layers: list[Layer], pre_norm: bool, cnn: bool) -> list[Layer]:
     for layer in layers:
         attention = layer.get_submodule("attention")
         if pre_norm:

@@ -38,7 +38,7 @@ def pieces(words: list[str], subwords: bool) -> list[str]:
     text = "".join(words)
     found = ["<pad>"] * (3 * len(text))  # filled by slices, because a loop over characters would be slow
     found[1::3] = text
-    found[2::3] = map(operator.add, text, text[1:] + " ")
+    found[2::3] = map(operator.add, text, text[1:] + " ", strict=False)
     start = 0
     for word in words:
         found[start] = f"[{word}]"

@@ -17,7 +17,7 @@ class Pieces(NamedTuple):
     weights: Tensor  # (P,) how much each one counts
     offsets: Tensor  # (B, T) where each word's pieces begin; padding has no pieces  [[0 5] [10 13]]
 
-    def to(self, device: torch.device, non_blocking: bool = False) -> "Pieces":
+    def to(self, device: torch.device, non_blocking: bool = False) -> Pieces:
         return Pieces(*(part.to(device, non_blocking=non_blocking) for part in self))
 
 
