@@ -3,13 +3,19 @@
 import os
 import subprocess
 import sys
-import tempfile
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
+# A process's peak memory starts at that of its parent. So the parent is this small program, which has no torch.
+LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+status = subprocess.call(sys.argv[1:])
+print("\\n", time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
+sys.exit(status)
+"""
 
 
 class Measured(NamedTuple):
@@ -20,19 +26,14 @@ class Measured(NamedTuple):
 
 def python(*arguments: object, statuses: Sequence[int] = (0,)) -> Measured:
     """Run Python with these arguments, from start to exit."""
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        paths = [str(ROOT), str(ROOT / "bench"), *filter(None, [os.environ.get("PYTHONPATH")])]
-        env = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
-        start = time.perf_counter()
-        process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=output, stderr=errors, env=env)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - start, status
-        output.seek(0)
-        errors.seek(0)
-        if os.waitstatus_to_exitcode(status) not in statuses:
-            sys.exit(f"{arguments} failed:\n{errors.read().decode()[-2000:]}")
-        unit = 2**20 if sys.platform == "darwin" else 2**10
-        return Measured(seconds, usage.ru_maxrss // unit, output.read().decode())
+    paths = [str(ROOT), str(ROOT / "bench"), *filter(None, [os.environ.get("PYTHONPATH")])]
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
+    command = [sys.executable, "-c", LAUNCHER, sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", env=env)
+    if done.returncode not in statuses:
+        sys.exit(f"{arguments} failed:\n{done.stderr[-2000:]}")
+    *_, seconds, peak = done.stderr.split()
+    return Measured(float(seconds), int(peak) // (2**20 if sys.platform == "darwin" else 2**10), done.stdout)
 
 
 class Table:
