@@ -1,6 +1,5 @@
 """How a command's process manages its memory. A program that calls the library keeps its own settings."""
 
-import atexit
 import ctypes
 import gc
 import platform
@@ -17,7 +16,6 @@ def tuned_memory() -> Iterator[None]:
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 2**25)
         ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**30)
-    atexit.register(gc.freeze)  # or Python would spend over a second on collecting torch's objects as it exits
     # Rows are many small lists. By default they would make Python search all of torch for garbage again and again.
     usual = gc.get_threshold()
     gc.set_threshold(200_000)
