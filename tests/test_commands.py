@@ -38,7 +38,7 @@ def model(trained):
 def test_a_first_run_reports_and_its_printed_command_works(trained):
     folder, done = trained
     assert "bundled sample" in done.stderr and "* best" in done.stderr and "cuts 0 training texts" in done.stderr
-    assert done.stderr.splitlines()[-1].startswith("step"), "a library has printed something as Python ended"
+    assert done.stderr.splitlines()[-1].startswith("no early exits")  # no library adds warnings as Python ends
     assert "precision" in done.stdout and "true \\ predicted" in done.stdout
     metrics = read_json(folder / "metrics.json")
     assert (metrics["train_rows"], metrics["val"]["rows"]) == (560, 120) and metrics["test"]["accuracy"] > 0.85
