@@ -34,10 +34,10 @@ def main(folder: Path, data: str, script: str = "textcls.py", test_rows: str = "
         write_table(folder / "rows.csv", ["text", "label"], rows)
         init = ["--init", folder / "0"] if number else []
         seconds = python(ROOT / script, "--data", folder / "rows.csv", "--out", folder / str(number), *init).seconds
-        model, cells = textcls.load(folder / str(number)), []
-        for labels in old, new:
+        model, cells = textcls.load(folder / str(number)), ["", ""]
+        for column, labels in enumerate([old, new] if number else [old]):  # the first model lacks the new classes
             texts, truth = zip(*(row for row in test[: int(test_rows)] if row[1] in labels), strict=True)
-            cells.append(f"{100 * model.evaluate(texts, truth).accuracy:.1f}")
+            cells[column] = f"{100 * model.evaluate(texts, truth).accuracy:.1f}"
         table.add(dict(zip(table.columns, [case, *cells, f"{seconds:.0f}"], strict=True)))
 
 
