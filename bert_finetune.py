@@ -70,8 +70,9 @@ class WordPiece:
     [CLS] ("classification") is a token in which the model will sum up the text. [SEP] ("separator") marks the end.
     """
 
-    def __init__(self, tokens: list[str], lower: bool, max_len: int) -> None:
-        self.tokens, self.lower, self.max_len = tokens, lower, max_len
+    def __init__(self, tokens: list[str], lower: bool, max_len: int, simplify: Sequence[str] = ("", "")) -> None:
+        self.tokens, self.lower, self.max_len, self.simplify = tokens, lower, max_len, simplify
+        self.simplified = str.maketrans(simplify[0], simplify[1])  # traditional characters to simplified: 買 -> 买
         self.ids = {token: i for i, token in enumerate(tokens)}
         self.cls, self.sep, self.unk = self.ids["[CLS]"], self.ids["[SEP]"], self.ids["[UNK]"]
 
@@ -94,7 +95,7 @@ class WordPiece:
 
     def split(self, text: str) -> list[int]:
         text = kit.shorten(text, 8 * self.max_len)  # in characters: spend no time on the middle of a huge text
-        words = "".join([spell(char, self.lower) for char in text]).split()
+        words = "".join([spell(char, self.lower) for char in text.translate(self.simplified)]).split()
         return [i for word in words for i in (self.pieces(word) if len(word) <= 100 else [self.unk])]
 
     def frame(self, ids: list[int]) -> np.ndarray:  # a text that is too long keeps its start and its end
@@ -107,11 +108,11 @@ class WordPiece:
         return pad(texts)
 
     def state(self) -> dict[str, Any]:  # what the model file keeps
-        return {"tokens": "\n".join(self.tokens), "lower": self.lower}
+        return {"tokens": "\n".join(self.tokens), "lower": self.lower, "simplify": self.simplify}
 
     @classmethod
     def restore(cls, state: dict[str, Any], max_len: int) -> Self:
-        return cls(state["tokens"].split("\n"), state["lower"], max_len)
+        return cls(state["tokens"].split("\n"), state["lower"], max_len, state.get("simplify", ("", "")))
 
 
 def wants_lower_case(pretrained: kit.Pretrained) -> bool:
@@ -375,6 +376,7 @@ class Options(kit.RunOptions):
 class Config(Options):
     """Fine-tune BERT to classify Chinese text. A setting that is left open follows from the data."""
 
+    head: Literal["cls", "blanks"] | None = None  # cls fine-tunes; blanks is for few rows (default: by their number)
     max_len: Count | None = None  # tokens in a text, up to 512 (default: enough for 95% of the texts, up to 128)
     freeze: Whole | None = None  # low layers to leave as they are, with the embeddings; 0 trains all (default: half)
     epochs: Count | None = None  # passes over the training texts (default: 2, or more for small data)
@@ -385,6 +387,7 @@ class Config(Options):
     # --preset classic: the textbook's numbers.
     CLASSIC = {"max_len": 32, "batch_size": 128, "lr": 5e-5, "weight_decay": 0.01, "freeze": 0, "epochs": 3}
     CLASSIC |= {"warmup": 0.05, "eval_every": 100, "keep_best": "loss", "patience": 1000, "all_layers": True}
+    CLASSIC |= Options.CLASSIC | {"head": "cls"}
     NOT_INHERITED = Options.NOT_INHERITED | {"lr"}  # what --init does not take from its model
 
 
@@ -393,26 +396,30 @@ class Settings(Options, tuned.BertSizes):
     """A Config with nothing left open: `BertSizes` has a number for each of its fields."""
 
 
-def train(config: Config) -> kit.Model:
-    job = kit.prepare(config, APPROACH)  # reads the data, and sets the validation and test rows aside
-    config, data = job.config, job.data
+def train_once(job: kit.Job[Config]) -> kit.Trained:
+    config, data, transform = job.config, job.data, {}
     dropout = tuned.FastDropout(config.dropout)  # nn.Dropout, with cheaper random numbers
     if job.earlier:  # --init goes on from a saved model; kit.Run copies its weights in
         tokenizer = WordPiece.restore(job.earlier.tokenizer.state(), 128)
         bert = Bert(BertConfig(**job.earlier.config["shape"]), dropout)
     else:
         pretrained = load_pretrained(config.pretrained)
-        tokenizer = WordPiece(pretrained.vocabulary, wants_lower_case(pretrained), 128)
-        bert = pretrained_bert(pretrained, dropout)
+        tokenizer = WordPiece(
+            pretrained.vocabulary, wants_lower_case(pretrained), 128, kit.table_for(None, config.simplify)
+        )
+        bert, transform = pretrained_bert(pretrained, dropout), tuned.masked_word_transform(pretrained)
         del pretrained
 
     tokenizer.max_len = config.max_len or tokenizer.max_len
     texts = [np.array(tokenizer.split(text), np.int32) for text in data.texts]
     lengths = [len(ids) + 2 for ids in texts]
-    sizes = tuned.fit_bert_to_data(config, lengths, len(data.labels), bert.config)
+    sizes = tuned.fit_bert_to_data(job, lengths, bert.config)
     settings = Settings(**asdict(config) | asdict(sizes))
     kit.note_cut(lengths, settings.max_len, "tokens")
     tokenizer.max_len = settings.max_len
+    if settings.head == "blanks":  # too few rows to fine-tune on, so chapter three lets BERT fill in blanks instead
+        return tuned.fit_blanks(job, settings, tokenizer, bert, transform)
+
     texts = [tokenizer.frame(ids.tolist()) for ids in texts]
     step_size = settings.batch_size * settings.accumulate
     iterator = DatasetIterator(texts, data.targets, step_size, settings.seed, tuned.length_pool(texts, step_size))
@@ -424,20 +431,26 @@ def train(config: Config) -> kit.Model:
         cached = tuned.FrozenCache(bert, texts, run)  # the same as `bert`, but frozen layers read each text only once
         fit(BertClassifier(cached, head), iterator, criterion, settings, run)
         exits = tuned.fit_exits(cached, texts, run)  # with these, easy texts skip layers in prediction; classic: None
-        return run.finish(exits)  # saves the model, and scores it on the test rows
+        return run.finish(exits)
 
 
-def restore(config: dict[str, Any], saved: dict[str, Any], classes: int) -> tuple[WordPiece, BertClassifier]:
+def train(config: Config) -> kit.Model:
+    return kit.train(config, APPROACH, train_once)  # as in chapter one: it reads the data, and saves the model
+
+
+def restore(config: dict[str, Any], saved: dict[str, Any], classes: int) -> tuple[WordPiece, nn.Module]:
     """The tokenizer of a saved model, and a network for its weights to be loaded into."""
     with torch.device("meta"):
         bert = Bert(BertConfig(**config["shape"]))
-        network = BertClassifier(bert, ClsHead(bert.config.hidden_size, classes))
+        network: nn.Module = BertClassifier(bert, ClsHead(bert.config.hidden_size, classes))
+        if "blanks" in config:
+            network = tuned.BlanksClassifier(bert, config["blanks"], classes)
     return WordPiece.restore(saved, config["max_len"]), network
 
 
 TO_SHORTEN = "fewer --epochs, a lower --max-len, a higher --freeze, a GPU, or the small model of textcls.py"
 # The kit uses clean_text only to recognise copies of a text, which must not be in both training and validation.
-APPROACH = kit.Approach("bert", clean_text, restore, 4096, TO_SHORTEN, tuned.EarlyExits, tuned.in_int8)
+APPROACH = kit.Approach("bert", clean_text, restore, 4096, TO_SHORTEN, tuned.EarlyExits, tuned.in_int8, slow=True)
 
 
 def main() -> None:

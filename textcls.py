@@ -422,26 +422,35 @@ def build_network(settings: Settings, vocab_size: int, classes: int, embedding: 
     return TransformerClassifier(config, embedding, encoder)
 
 
-def train(config: Config) -> kit.Model:
-    job = kit.prepare(config, APPROACH)  # reads the data, and sets the validation and test rows aside
-    data = job.data
+def train_once(job: kit.Job[Config]) -> kit.Trained:
+    data = tuned.with_class_names(job)  # classic: job.data, the training rows
     settings = Settings(**asdict(job.config) | asdict(tuned.fit_to_data(job.config, data.texts, len(data.labels))))
     vocabulary = build_vocabulary(settings, job.earlier.tokenizer.state() if job.earlier else {})  # earlier: --init
     texts = vocabulary.learn(data.texts, settings.min_freq, settings.max_pieces)
 
-    embedding, dataset = None, TextClassificationDataset(texts, data.targets)  # classic: nn.Embedding, on word ids
     if isinstance(vocabulary, tuned.SubwordVocabulary):  # the default: the subword embedding, on weighted pieces
         embedding, weighted = tuned.embed_pieces(vocabulary, texts, data, settings, settings.width)
         dataset = TextClassificationDataset(weighted.texts, data.targets, weighted.collate)
-    network = build_network(settings, len(vocabulary.ids), len(data.labels), embedding)
+        network = build_network(settings, len(vocabulary.ids), len(data.labels), embedding)
+        tuned.start_linear(job, network, weighted, data)  # only with few rows
+    else:  # classic: nn.Embedding, on word ids
+        embedding, dataset = None, TextClassificationDataset(texts, data.targets)
+        network = build_network(settings, len(vocabulary.ids), len(data.labels), None)
     # The default adds four regularisers to the loss, which make it harder to memorise the training texts.
     loss_function = tuned.regularised_loss(settings, settings.layer_drop, data) or cross_entropy
 
     with kit.Run(job, settings, vocabulary, network) as run:
         rest, adagrad = tuned.adagrad_for_pieces(network, embedding, settings.table_lr)  # classic: AdamW trains all
         fit(network, dataset, loss_function, [adamw(rest, settings.lr, settings.weight_decay), *adagrad], settings, run)
-        exits = tuned.fit_encoder_exit(network, settings.layers, settings.layer_drop, run)  # classic: None
-        return run.finish(exits)  # saves the model, and scores it on the test rows
+        return run.finish(
+            tuned.fit_encoder_exit(network, settings.layers, settings.layer_drop, run)
+        )  # classic: no exit
+
+
+def train(config: Config) -> kit.Model:
+    """The kit reads the data, calls `train_once`, and saves and tests the model. It calls again for --unlabelled, and
+    for a small file, so that the rows that were held out for validation teach too."""
+    return kit.train(config, APPROACH, train_once)
 
 
 def restore(config: dict[str, Any], saved: dict[str, Any], classes: int) -> tuple[kit.Tokenizer, nn.Module]:

@@ -3,6 +3,7 @@
 from textcls_kit.api import Model, load
 from textcls_kit.cli.commands import main
 from textcls_kit.data.lengths import head_and_tail, note_cut, shorten
+from textcls_kit.data.traditional import table_for
 from textcls_kit.errors import require
 from textcls_kit.model.approach import Approach, Inputs, Tokenizer
 from textcls_kit.model.hardware import to_device
@@ -10,6 +11,8 @@ from textcls_kit.pretrained.families import Pretrained, plain_weights
 from textcls_kit.pretrained.files import read_folder
 from textcls_kit.pretrained.hub import HubModel, from_hub
 from textcls_kit.settings import Amount, Count, Merit, Rate, Share, Whole, from_dict
-from textcls_kit.training.job import Job, prepare
+from textcls_kit.training.job import Job
 from textcls_kit.training.options import RunOptions
 from textcls_kit.training.run import Run
+from textcls_kit.training.stages import train
+from textcls_kit.training.trained import Trained

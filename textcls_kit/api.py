@@ -131,4 +131,6 @@ def _place(network: nn.Module, options: HardwareOptions) -> Hardware:
         dtype = hardware.dtype if isinstance(layer, nn.Linear) else torch.float32
         for name, weight in layer.named_parameters(recurse=False):
             setattr(layer, name, nn.Parameter(weight.to(hardware.device, dtype, copy=True), requires_grad=False))
+        for name, buffer in layer.named_buffers(recurse=False):
+            setattr(layer, name, buffer.to(hardware.device, copy=True))
     return hardware

@@ -4,10 +4,14 @@ import os
 import sys
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from tqdm import tqdm
+
+_quiet = ContextVar("quiet", default=False)
 
 
 class Tally:
@@ -37,8 +41,15 @@ def speaks() -> bool:
 
 def note(message: str) -> None:
     """Print to standard error, above any progress bar, so that standard output holds results alone."""
-    if speaks():
+    if speaks() and not _quiet.get():
         tqdm.write(message, file=sys.stderr)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Inside this context, notes are not printed."""
+    with _quiet.set(True):
+        yield
 
 
 def progress(items: Any = None, **style: Any) -> Any:

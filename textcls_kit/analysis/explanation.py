@@ -1,6 +1,7 @@
 """Which words drove a prediction: take each word out, and see how far the odds of the answer fall."""
 
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 import numpy as np
 import torch
@@ -44,7 +45,9 @@ def explain(model: Classifier, text: str, label: str | None = None) -> Explanati
     column = model.labels.index(label)
     text = text.encode(errors="ignore").decode()  # jieba refuses a lone surrogate, which no model reads anyway
     dictionary = getattr(model.tokenizer, "dictionary", "")
-    words = segmenter(dictionary).cut(shorten(text, 8 * model.config["max_len"]), hmm=False)
+    text = shorten(text, 8 * model.config["max_len"])
+    simplified = segmenter(dictionary).cut(text.translate(getattr(model.tokenizer, "simplified", {})), hmm=False)
+    words = [text[start:end] for start, end in pairwise([0, *accumulate(map(len, simplified))])]  # as they were typed
     tried = [word for word in dict.fromkeys(words) if word.strip()]
     limit = min(max(TOKENS // len(model.tokenizer.encode(text)), FEWEST_WORDS), MOST_WORDS)
     if len(tried) > limit:

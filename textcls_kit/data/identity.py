@@ -6,16 +6,19 @@ from hashlib import blake2b
 
 import numpy as np
 
+from textcls_kit.data.traditional import opencc_table
+
 Clean = Callable[[str], str]
 
 
 def text_hashes(texts: Iterable[str], clean: Clean | None = None) -> np.ndarray:
-    """An int64 for each text. It is equal for texts that, once cleaned, differ only in width, case or white space.
+    """An int64 for each text. It is equal for texts that, once cleaned, differ only in width, case, white space, or
+    traditional and simplified characters.
 
     Models save these numbers, so they must stay the same on every platform and in every version.
     """
-    digests = bytearray()
+    digests, simplified = bytearray(), str.maketrans(*opencc_table())
     for text in map(clean, texts) if clean else texts:
-        folded = "".join(unicodedata.normalize("NFKC", text).casefold().split())
+        folded = "".join(unicodedata.normalize("NFKC", text).casefold().translate(simplified).split())
         digests += blake2b(folded.encode(errors="surrogatepass"), digest_size=8).digest()
     return np.frombuffer(digests, "<i8").astype(np.int64)

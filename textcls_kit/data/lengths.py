@@ -21,6 +21,10 @@ def shorten(text: str, characters: int) -> str:
     return text if len(text) <= characters else head_and_tail(" ".join(text.split()), characters)
 
 
+def code_points(text: str) -> np.ndarray:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+
+
 def note_cut(lengths: list[int], max_len: int, unit: str) -> None:
     cut = sum(length > max_len for length in lengths)
     note(f"length limit: {max_len:,} {unit} (--max-len), which cuts {cut:,} training texts ({cut / len(lengths):.1%})")

@@ -31,6 +31,7 @@ class Splits:
     partly_labelled: Path | None = None  # a file that also had texts without a label
     multi_label: bool | None = None
     trained_on: np.ndarray | None = None  # the hashes of the texts that an earlier model trained on
+    held_out: bool = False  # whether the validation rows were taken from the training file
 
     @property
     def text_columns(self) -> list[str]:
@@ -85,10 +86,11 @@ def read_splits(
             f"left out {seen.sum():,} of the {len(seen):,} validation rows, because the model of --init trained on them"
         )
         scored["val"] = scored["val"].select(~seen)
-    if not scored.get("val"):
+    if held_out := not scored.get("val"):
         with naming(path):
             train, scored["val"] = _spare_validation(train, seed, columns.multi_label, trained_on)
-    return Splits(train, scored["val"], scored.get("test"), labels, partly_labelled, columns.multi_label, trained_on)
+    known_facts = labels, partly_labelled, columns.multi_label, trained_on, held_out
+    return Splits(train, scored["val"], scored.get("test"), *known_facts)
 
 
 def read_for_evaluation(data: str, columns: Columns, known: Collection[str] = ()) -> Rows:
@@ -132,12 +134,14 @@ def _spare_validation(
     if count == len(rows):
         require(len(val) > 0, "no row can be spared for validation. Give some class two different texts, or --val.")
         note(f"held out {len(val):,} of {count:,} rows for validation")
-    else:
-        seen = f"the model of --init trained on {len(rows) - count:,} of the {len(rows):,} rows"
-        require(
-            len(val) > 0, f"no row can be spared for validation: {seen}. Add new rows, or give unseen ones as --val."
+        return train, val
+    seen = f"the model of --init trained on {len(rows) - count:,} of the {len(rows):,} rows"
+    if not val:
+        note(
+            f"{seen}, so no unseen row can be spared, and the validation score is too high. For a true one, give --val."
         )
-        note(f"{seen}; held out {len(val):,} of the other {count:,} for validation")
+        return _spare_validation(rows, seed, multi_label, None)
+    note(f"{seen}; held out {len(val):,} of the other {count:,} for validation")
     return train, val
 
 

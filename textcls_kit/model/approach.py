@@ -42,6 +42,7 @@ class Approach:
     to_shorten: str = "fewer --epochs, a lower --max-len, or a GPU"  # the advice before a long run
     with_exits: Callable[[nn.Module, dict[str, Any]], nn.Module] | None = None  # wraps a network in its saved exits
     in_int8: Callable[[nn.Module, Path], None] | None = None  # quantises a network that was loaded from this file
+    slow: bool = False  # whether a pass over the texts takes minutes, so that self-training must make do with less
 
 
 def output_layer(network: nn.Module) -> nn.Linear:

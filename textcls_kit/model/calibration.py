@@ -18,10 +18,15 @@ class Calibration:
     temperature: float = 1.0
     thresholds: list[float] | None = None  # one for each label, where a text may have several
     at_least_one: bool = True  # whether every training text had a label
+    class_shares: list[float] | None = None  # of the labelled rows: the answer for a text without evidence
 
     def probabilities(self, logits: Tensor) -> np.ndarray:
         scaled = logits / self.temperature
         return (scaled.softmax(1) if self.thresholds is None else scaled.sigmoid()).numpy()
+
+    def logits_of_shares(self) -> Tensor:
+        shares = torch.tensor(self.class_shares)
+        return self.temperature * (shares.log() if self.thresholds is None else shares.logit(1e-6))
 
     def choose(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Which labels each text gets, (texts, labels), and the probability that this answer is wholly right."""

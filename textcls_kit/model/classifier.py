@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain, compress
 from typing import Any
 
@@ -15,6 +16,7 @@ from textcls_kit.errors import UserError, require
 from textcls_kit.model.approach import Approach, BatchTokenizer, Tokenizer
 from textcls_kit.model.cache import Cache
 from textcls_kit.model.calibration import Calibration
+from textcls_kit.model.evidence import Evidence
 from textcls_kit.model.hardware import Hardware, to_device
 from textcls_kit.model.threads import in_threads
 from textcls_kit.model.trained_on import TrainedOn
@@ -44,6 +46,10 @@ class Classifier:
     @property
     def kind(self) -> str:
         return self.approach.kind
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        return Evidence(self.tokenizer)
 
     @property
     def best_step(self) -> int:
@@ -90,6 +96,12 @@ class Classifier:
         """The network's scores for encoded texts."""
         return self._run(self.groups(encoded), lambda rows: [encoded[row] for row in rows])
 
+    def with_shares(self, logits: Tensor, encoded: Sequence[np.ndarray]) -> Tensor:
+        """The logits, with the classes' shares in their place for each text that has no evidence."""
+        if self.calibration.class_shares and (lacking := self.evidence.lacking(encoded)).any():
+            return torch.where(torch.from_numpy(lacking)[:, None], self.calibration.logits_of_shares(), logits)
+        return logits
+
     def _through_cache(self, texts: list[str]) -> Tensor:
         if self.in_batches and len(texts) > CACHED_CALL:
             return self._in_bulk(texts)
@@ -102,9 +114,10 @@ class Classifier:
 
     def _run(self, groups: list[list[int]], encoded: Callable[[list[int]], list[np.ndarray]]) -> Tensor:
         def run(rows: list[int]) -> None:
-            inputs = to_device(self.tokenizer.collate(encoded(rows)), self.hardware.device)
+            texts = encoded(rows)
+            inputs = to_device(self.tokenizer.collate(texts), self.hardware.device)
             with torch.inference_mode(), self.hardware.autocast():
-                logits[rows] = self.network(*inputs).float().cpu().numpy()
+                logits[rows] = self.with_shares(self.network(*inputs).float().cpu(), texts).numpy()
 
         logits = np.empty((sum(map(len, groups)), len(self.labels)), np.float32)
         in_threads(run, groups, (self.one_core_each or bool(self.in_batches)) and self.hardware.device.type == "cpu")

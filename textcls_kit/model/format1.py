@@ -18,6 +18,7 @@ def upgrade(saved: dict[str, Any]) -> dict[str, Any]:
         else:
             weights[name] = weight
     return saved | {
+        "config": saved["config"] | {"simplify": False},  # it keeps the cleaning that it was trained with
         "weights": weights,
         "self_check": None,
         "exits": None,

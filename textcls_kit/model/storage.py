@@ -41,8 +41,10 @@ def contents(model: Classifier, weights: Mapping[str, Tensor]) -> dict[str, Any]
     }
 
 
-def save(model: Classifier, weights: Mapping[str, Tensor], exits: dict[str, Any] | None, path: Path) -> None:
-    write_tensors(contents(model, weights) | {"exits": exits, "weights": dict(weights)}, path)
+def save(model: Classifier, exits: dict[str, Any] | None, path: Path, instead: Mapping[Any, Tensor]) -> None:
+    """Write the model with its network's weights or, for those in `instead`, with the values there."""
+    weights = {name: instead.get(w, w).detach().cpu() for name, w in model.network.state_dict(keep_vars=True).items()}
+    write_tensors(contents(model, weights) | {"exits": exits, "weights": weights}, path)
 
 
 def write_tensors(saved: dict[str, Any], path: Path) -> None:

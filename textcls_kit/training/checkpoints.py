@@ -57,7 +57,8 @@ def resumed_settings[Requested: RunOptions](checkpoint: dict[str, Any], config: 
     for name in sorted(config.given - FREE_ON_RESUME):
         advice = f"cannot resume with another {flag(name)}: the run began with {saved[name]}"
         require(getattr(config, name) == saved[name], advice)
-    return type(config)(**saved | {"overwrite": False} | {name: getattr(config, name) for name in config.given})
+    moved = {name: getattr(config, name) for name in config.given & FREE_ON_RESUME}
+    return type(config)(**checkpoint["requested"] | {"overwrite": False} | moved)
 
 
 def fingerprint(*parts: Iterable[str]) -> str:

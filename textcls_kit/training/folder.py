@@ -17,7 +17,7 @@ class RunFolder:
     """Creating one refuses an --out that cannot or may not be written, and leaves nothing on disk."""
 
     def __init__(self, options: RunOptions, kind: str) -> None:
-        self.options, self.held, self.replaces_a_model = options, ExitStack(), False
+        self.options, self.held, self.replaces_a_model, self.is_open = options, ExitStack(), False, False
         self.path = Path(options.out or f"runs/{kind}-{time.strftime('%Y%m%d-%H%M%S')}").expanduser()
         nearest = next(path for path in (self.path, *self.path.absolute().parents) if os.path.exists(path))
         problem = f"cannot write the run folder {self.path}: {nearest} is"
@@ -27,6 +27,8 @@ class RunFolder:
 
     def open(self) -> None:
         """Make the folder, and lock it until `close`."""
+        if self.is_open:
+            return
         try:
             self._create()
             lock = self.held.enter_context(FileLock(self.path / ".lock", timeout=0))
@@ -40,6 +42,7 @@ class RunFolder:
         except UserError:
             self.close()
             raise
+        self.is_open = True
         self.replaces_a_model = self.metrics.exists() or (self.options.overwrite and self.model.exists())
         for file in (self.model, self.checkpoint, self.metrics, self.history):
             for leftover in self.path.glob(f".{file.name}.*.partial"):  # from a run that was killed while it wrote

@@ -1,7 +1,8 @@
 """What happens before a network exists: the settings are checked and the data is read. Nothing is written."""
 
+import random
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -20,7 +21,12 @@ from textcls_kit.training.distillation import distil
 from textcls_kit.training.distributed import Processes
 from textcls_kit.training.folder import RunFolder
 from textcls_kit.training.options import RunOptions
+from textcls_kit.training.trained import Trained
 from textcls_kit.training.training_data import TrainingData
+from textcls_kit.training.unlabelled import new_texts
+
+MOST_UNLABELLED = 50_000  # texts for self-training
+REFIT_ROWS = 2000  # below this, more than a tenth of the rows is held out
 
 
 @dataclass
@@ -35,6 +41,21 @@ class Job[Requested: RunOptions]:
     folder: RunFolder
     processes: Processes
     started: float
+    class_shares: list[float]  # of the labelled rows
+    unlabelled: list[str]  # for self-training
+    refit: bool  # whether a last stage is to train on the validation rows too
+    first: bool = True  # whether this is the run's first stage
+    scored: Trained | None = None  # in the refit: the stage before it
+
+    @property
+    def labelled_rows(self) -> int:
+        """How many the saved model will have trained on."""
+        return len(self.splits.train) + len(self.splits.val) * self.refit
+
+    def later(self, data: TrainingData, trained_on: TrainedOn, scored: Trained | None = None) -> Job[Requested]:
+        """The job of a later stage."""
+        torch.manual_seed(self.config.seed)
+        return replace(self, data=data, trained_on=trained_on, first=False, scored=scored)
 
 
 def prepare[Requested: RunOptions](config: Requested, approach: Approach) -> Job[Requested]:
@@ -62,10 +83,23 @@ def prepare[Requested: RunOptions](config: Requested, approach: Approach) -> Job
     if not trained_on.complete:
         note("which texts the model of --init trained on is unknown (format 1), so validation may overlap with them")
     labels, multi_label = splits.labels, bool(config.multi_label)  # one label table for every split
-    texts, targets = splits.train.texts, as_targets(splits.train.labels, labels, multi_label)
+    data = TrainingData(
+        splits.train.texts, as_targets(splits.train.labels, labels, multi_label), labels, multi_label, device
+    )
+    shares = (data.class_sizes / (len(data.texts) if multi_label else data.class_sizes.sum())).tolist()
+    extra = new_texts(config.unlabelled, config.columns, splits, approach.clean) if config.unlabelled else []
+    trained_on = trained_on.including(splits.train.hashes)
     if config.teacher:
-        texts, targets = distil(config, splits, targets, approach.clean, processes)
-    trained_on = trained_on.including(splits.train.hashes, text_hashes(texts[len(splits.train) :], approach.clean))
-    data = TrainingData(texts, targets, labels, multi_label, device)
+        taught = distil(config, splits, data.targets, extra, processes)
+        data = TrainingData(data.texts + extra, taught, labels, multi_label, device)
+        trained_on, extra = trained_on.including(text_hashes(extra, approach.clean)), []
+    if len(extra) > (most := MOST_UNLABELLED // (10 if approach.slow else 1)):
+        note(f"self-training takes a random {most:,} of the {len(extra):,} unlabelled texts")
+        extra = random.Random(config.seed).sample(extra, most)
+    small = len(splits.train) + len(splits.val) < REFIT_ROWS
+    refit = splits.held_out and (small if config.refit is None else config.refit)
+    if config.refit and not refit:
+        note("no refit: the validation rows are yours, so they stay out of training")
     torch.manual_seed(config.seed)
-    return Job(approach, config, splits, data, trained_on, earlier, checkpoint, folder, processes, started)
+    inputs = approach, config, splits, data, trained_on, earlier, checkpoint
+    return Job(*inputs, folder, processes, started, shares, extra, refit)

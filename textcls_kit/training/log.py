@@ -10,7 +10,7 @@ from tqdm import tqdm
 from textcls_kit.console import note, progress
 from textcls_kit.errors import require
 from textcls_kit.model.classifier import Classifier
-from textcls_kit.model.targets import right_answers
+from textcls_kit.model.targets import cross_entropy, right_answers
 from textcls_kit.training.distributed import Processes
 from textcls_kit.training.validation import Result
 
@@ -63,6 +63,11 @@ class Log:
             f"val loss {result.loss:.4f} acc {result.accuracy:>7.2%}  "
             f"{self.seconds():>6.1f}s, {tqdm.format_interval(self._seconds_left())} left{'  * best' * best}"
         )
+
+    def solution(self, logits: Tensor, targets: Tensor) -> None:
+        """Count weights that were solved for as one step. These are their logits for the training rows."""
+        self.total, self.began = 1, self.started
+        self.batch(1, cross_entropy(logits, targets, self.model.multi_label), logits, targets)
 
     def end(self) -> None:
         self.bar.close()

@@ -14,10 +14,10 @@ from textcls_kit.settings import Amount, Count, Merit, Whole
 class RunOptions(ColumnOptions, HardwareOptions):
     """What every training run needs. An approach adds its own fields, and its `CLASSIC` values for them."""
 
-    CLASSIC: ClassVar[dict[str, object]] = {}
+    CLASSIC: ClassVar[dict[str, object]] = {"refit": False, "simplify": False, "class_names": False}
     # Settings that --init does not take from its model, because they follow the amount of data or the machine.
     NOT_INHERITED: ClassVar[set[str]] = {"epochs", "batch_size", "max_pieces", "eval_every", "patience", "seed"}
-    NOT_INHERITED |= {"device", "precision"}
+    NOT_INHERITED |= {"device", "precision", "refit"}
     # Settings that are not saved with the model: where the user's files are, and how they were read.
     PRIVATE: ClassVar[set[str]] = {"data", "val", "test", "out", "resume", "overwrite", "init", "teacher", "unlabelled"}
     PRIVATE |= {field.name for field in fields(ColumnOptions)}
@@ -34,10 +34,13 @@ class RunOptions(ColumnOptions, HardwareOptions):
     weight_decay: Amount = 0.01  # on matrices, not on biases or LayerNorm
     keep_best: Merit = "macro-f1"  # the validation figure that picks the model
     all_layers: bool = False  # make no early exits, so that prediction always runs every layer
+    refit: bool | None = None  # at the end, train on the rows held out for validation too (default: below 2,000 rows)
+    simplify: bool = True  # read traditional characters as simplified ones
+    class_names: bool = True  # also learn from what the classes are called
     multi_label: bool | None = None  # a text may have several labels, joined by | or in a JSON list
     init: str | None = None  # start from this saved model, keeping its settings, words and classes
     teacher: str | None = None  # also learn from the probabilities of this saved model
-    unlabelled: str | None = None  # more texts for the teacher to label
+    unlabelled: str | None = None  # more texts to learn from, labelled by the model itself or by --teacher
 
     @property
     def columns(self) -> Columns:
@@ -50,4 +53,3 @@ class RunOptions(ColumnOptions, HardwareOptions):
         require(self.precision != "int8", "--precision int8 is for using a model, not for training one")
         require(not (self.resume and self.overwrite), "give --resume or --overwrite, not both")
         require(bool(self.out) or not (self.resume or self.overwrite), "--resume and --overwrite need --out")
-        require(bool(self.teacher) or not self.unlabelled, "--unlabelled needs a --teacher to label it")

@@ -3,8 +3,8 @@
 import copy
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, fields
-from typing import Any, Protocol, Self
+from dataclasses import asdict, replace
+from typing import Protocol, Self
 
 import numpy as np
 import torch
@@ -12,8 +12,6 @@ from torch import Tensor, nn
 from torch.amp import GradScaler
 from torch.optim import Optimizer
 
-from textcls_kit.analysis.evaluation import Evaluation
-from textcls_kit.api import Model, load
 from textcls_kit.model import storage
 from textcls_kit.model.approach import Tokenizer, output_layer
 from textcls_kit.model.classifier import Classifier
@@ -22,8 +20,8 @@ from textcls_kit.training import checkpoints, retraining
 from textcls_kit.training.job import Job
 from textcls_kit.training.log import Log
 from textcls_kit.training.options import RunOptions
-from textcls_kit.training.summary import summarise
-from textcls_kit.training.validation import FittedExits, Result, Validation
+from textcls_kit.training.trained import CURRICULUM, ONE_ROUND, Trained, TrainedExits
+from textcls_kit.training.validation import FittedExits, Replay, Result, Validation
 
 CHECKPOINT_SHARE = 0.03  # of the training time, at most, goes into writing checkpoints
 
@@ -36,18 +34,17 @@ class Best(Protocol):
 
 
 class Run:
-    """Creating one puts the network on its device. Inside `with`, the run folder exists and is locked."""
+    """Creating one puts the network on its device. From `with` on, the run folder exists and is locked."""
 
     def __init__(self, job: Job, settings: RunOptions, tokenizer: Tokenizer, network: nn.Module, **more: object):
         """`settings` have nothing left open. They are saved with the model, and so is `more`."""
         data = job.data
-        from_other_files = checkpoints.fingerprint(data.texts[len(job.splits.train) :], tokenizer.ids)
+        from_other_files = checkpoints.fingerprint(data.texts[len(job.splits.train) :], job.unlabelled, tokenizer.ids)
         checkpoints.require_same(job.checkpoint, from_other_files, settings.data)
         if data.multi_label:  # each label starts as unlikely as it is rare, which would take many steps to learn
             output_layer(network).bias.data.copy_((data.class_sizes / (len(data.texts) + 1)).logit())
         if job.earlier:
             retraining.inherit_weights(network, job.earlier.network)
-            job.earlier = None  # frees its memory
         self.job, self.settings, self.hardware = job, settings, choose_hardware(settings, network)
         config = {name: value for name, value in asdict(settings).items() if name not in settings.PRIVATE} | more
         label = job.splits.label_column  # plain `label` is found again anyway, unless the user had to name it
@@ -56,7 +53,10 @@ class Run:
         network.to(self.hardware.device)
         self.model = Classifier(job.approach, config, tokenizer, network, data.labels, self.hardware)
         self.model.trained_on = job.trained_on
-        self.validation = Validation(self.model, job.splits, settings.keep_best, job.processes)
+        self.validation = (
+            Replay(self.model, job, self._off_best) if job.scored else Validation(self.model, job, job.splits.val)
+        )
+        job.earlier = None  # frees its memory
         self.progress = Log(self.model, job.processes, job.started)
         self.fingerprints = [checkpoints.of_splits(job.splits), from_other_files]
         self.best_logits, self.next_checkpoint = torch.empty(0), 0.0
@@ -68,7 +68,6 @@ class Run:
 
     def __exit__(self, *error: object) -> None:
         self.progress.bar.close()
-        self.job.folder.close()
 
     def resume(self, optimizers: list[Optimizer], scaler: GradScaler, best: Best, total: int) -> int:
         """The number of steps that are done. With --resume, everything is put back as it was after them."""
@@ -100,11 +99,20 @@ class Run:
         if best.step == step:
             self.best_logits = result.logits
 
+    def log_solution(self, logits: Tensor, targets: Tensor, val_logits: Tensor) -> None:
+        """For weights that were solved for, with no loop: their logits for the training and the validation rows."""
+        self.progress.solution(logits, targets)
+        result = self.validation.score(val_logits)
+        self.progress.validation(1, result, True)
+        self.best_logits = result.logits
+
     def checkpoint(self, optimizers: list[Optimizer], scaler: GradScaler, best: Best) -> None:
         """Save what --resume needs, and the best model so far, unless that was done a short time ago."""
         step, began, folder = self.progress.step, time.perf_counter(), self.job.folder
         self._reseed(step)
         if self.job.processes.rank > 0 or step == self.progress.total or began < self.next_checkpoint:
+            return
+        if not self.job.first:  # --resume goes on in the first stage, and repeats the later ones
             return
         copies = [] if best.step == step else best.copies  # the network's own weights need not be written twice
         checkpoints.write(
@@ -113,40 +121,41 @@ class Run:
             [self.model.network, *optimizers, scaler],
             self.hardware.device,
             kind=self.model.kind,
+            requested=asdict(self.job.config),
             fingerprints=self.fingerprints,
             history=self.model.history,
             best=(best.step, best.score, copies, self.best_logits),
         )
         if not folder.replaces_a_model:  # a finished model is worth more than a half-trained one
-            self._save(dict(zip(best.weights, best.copies, strict=True)))
+            self.validation.settle(self.best_logits)
+            storage.save(self.model, None, folder.model, dict(zip(best.weights, best.copies, strict=True)))
+            storage.write_json(self.model.history, folder.history)
         self.next_checkpoint = began + (time.perf_counter() - began) / CHECKPOINT_SHARE
 
-    def finish(self, exits: FittedExits | None = None) -> Model:
-        """Save the network, which has its best weights again. Then load it as a user would, test it, and report."""
+    def finish(self, exits: FittedExits | None = None) -> Trained:
+        """The end of a stage. The network has its best weights again."""
         self.progress.end()
-        folder, seconds = self.job.folder, self.progress.seconds()
-        if self.job.processes.rank > 0:
-            self.validation.settle(self.best_logits)
-            self.model.network.eval()
-            return Model(*(getattr(self.model, field.name) for field in fields(self.model)), file=folder.model)
-        saved_exits, with_exits = None, None
+        model, scored, trained_exits = self.model, self.job.scored, None
+        model.network.eval()
+        if scored:
+            model.calibration, model.reference = scored.model.calibration, scored.model.reference
+            model.history = scored.model.history
+            if exits and scored.exits:
+                trained_exits = replace(scored.exits, saved=scored.exits.saved | {"state": exits.state})
+            return replace(scored, model=model, data=self.job.data, exits=trained_exits, teacher=model)
         if exits:  # they give other probabilities than the whole network, so they have their own calibration
-            with_exits = exits, self.validation.settle(exits.logits)
-            saved_exits = {"state": exits.state, "calibration": asdict(self.model.calibration)}
-            saved_exits["reference"] = self.model.reference
-        validation = self._save({}, saved_exits)
-        self.model.network.to_empty(device="meta")  # make room for the model that is about to be loaded
-        model = load(folder.model, self.settings.device, self.settings.precision)
-        summarise(model, validation, with_exits, self.job, seconds)
-        return model
+            val = self.validation.settle(exits.logits)
+            saved = {"state": exits.state, "calibration": asdict(model.calibration), "reference": model.reference}
+            trained_exits = TrainedExits(saved, val, exits.mean_layers, exits.layers)
+        val, share = self.validation.settle(self.best_logits), model.best_step / self.progress.total
+        return Trained(
+            model, self.job.data, val, trained_exits, share, model, ONE_ROUND if model.approach.slow else CURRICULUM
+        )
 
-    def _save(self, instead: dict[nn.Parameter, Tensor], exits: dict[str, Any] | None = None) -> Evaluation:
-        """Write the model with the network's weights or, for some, with these values instead."""
-        evaluation = self.validation.settle(self.best_logits)
-        weights = {name: instead.get(w, w).detach().cpu() for name, w in self.model.network.named_parameters()}
-        storage.save(self.model, weights, exits, self.job.folder.model)
-        storage.write_json(self.model.history, self.job.folder.history)
-        return evaluation
+    def _off_best(self) -> float:
+        assert self.job.scored
+        step = max(self.job.processes.gather(self.progress.step))  # a process without rows has not counted this one
+        return abs(step / self.progress.total - self.job.scored.best_share)
 
     def _reseed(self, step: int) -> None:
         if self.job.processes.size > 1:  # each process draws its own dropout, and the same again if resumed

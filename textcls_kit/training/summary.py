@@ -1,26 +1,42 @@
-"""The end of a run: score the saved model, write metrics.json, and say how to use the model."""
+"""The end of a run: save the model, score it, write metrics.json, and say how to use the model."""
 
 import itertools
 import re
 import shlex
 import sys
+import time
+from dataclasses import fields
 from pathlib import Path
 
-from textcls_kit.analysis.evaluation import Evaluation
-from textcls_kit.api import Model
+from textcls_kit.api import Model, load
 from textcls_kit.model import storage
 from textcls_kit.settings import flag
 from textcls_kit.training.job import Job
-from textcls_kit.training.validation import FittedExits
+from textcls_kit.training.trained import Trained
 
 
-def summarise(
-    model: Model, val: Evaluation, with_exits: tuple[FittedExits, Evaluation] | None, job: Job, seconds: float
-) -> None:
-    data, folder, config = job.splits, job.folder, job.config
-    metrics: dict[str, object] = {"train_rows": len(data.train), "train_seconds": round(seconds, 2)}
-    if with_exits:
-        whole, (exits, val) = val, with_exits
+def deliver(trained: Trained, job: Job) -> Model:
+    """Save the model. Then load it as a user would, test it, and report."""
+    folder, model = job.folder, trained.model
+    if job.processes.rank > 0:
+        return Model(*(getattr(model, field.name) for field in fields(model)), file=folder.model)
+    seconds = max(time.perf_counter() - job.started, model.history[-1]["seconds"])  # the latter counts before --resume
+    storage.save(model, trained.exits.saved if trained.exits else None, folder.model, {})
+    storage.write_json(model.history, folder.history)
+    model.network.to_empty(device="meta")  # make room for the model that is about to be loaded
+    loaded = load(folder.model, job.config.device, job.config.precision)
+    _summarise(loaded, trained, job, seconds)
+    return loaded
+
+
+def _summarise(model: Model, trained: Trained, job: Job, seconds: float) -> None:
+    data, folder, config, val = job.splits, job.folder, job.config, trained.val
+    metrics: dict[str, object] = {"train_rows": job.labelled_rows, "train_seconds": round(seconds, 2)}
+    metrics["refit"] = job.refit
+    if job.unlabelled:
+        metrics["pseudo_labels"] = len(trained.data.texts) - job.labelled_rows
+    if exits := trained.exits:
+        whole, val = val, exits.val
         metrics["exits"] = {"mean_layers": exits.mean_layers, "val_all_layers": whole.summary()}
         print(
             f"early exits: a validation text uses {exits.mean_layers:.1f} of {exits.layers} layers on average. "
@@ -33,7 +49,15 @@ def summarise(
     storage.write_json(metrics, folder.metrics)
     folder.checkpoint.unlink(missing_ok=True)
     use = [*_program(model.kind), "predict", str(folder.path)]
-    print(f"{name} {shown}\n\nThe best model, of step {model.best_step:,}, is in {folder.model}. To use it:")
+    print(f"{name} {shown}\n")
+    if job.refit and not data.test:
+        print(f"That score is from before the refit, when the model had not seen those {val.rows:,} rows.")
+    which = (
+        f"model, refitted on all {job.labelled_rows:,} rows"
+        if job.refit
+        else f"best model, of step {model.best_step:,}"
+    )
+    print(f"The {which}, is in {folder.model}. To use it:")
     print(" ", _quoted([*use, "要分类的文本"]))
     if source := data.partly_labelled:
         flags = ["--text-column", *config.text_column] if config.text_column else []

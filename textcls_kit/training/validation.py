@@ -1,21 +1,22 @@
 """The validation rows: their batches, and the figures and the calibration that a network's logits give."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from textcls_kit.analysis import drift
 from textcls_kit.analysis.evaluation import Evaluation
 from textcls_kit.data.labels import NONE
-from textcls_kit.data.splits import Splits
+from textcls_kit.data.rows import Rows
 from textcls_kit.model.calibration import calibrate
 from textcls_kit.model.classifier import Classifier
 from textcls_kit.model.targets import as_targets, cross_entropy
-from textcls_kit.settings import Merit
-from textcls_kit.training.distributed import Processes
+from textcls_kit.training.job import Job
 
 
 @dataclass
@@ -36,13 +37,18 @@ class FittedExits:
 
 
 class Validation:
-    def __init__(self, model: Classifier, splits: Splits, keep_best: Merit, processes: Processes) -> None:
-        self.model, self.rows, self.keep_best, self.processes = model, splits.val, keep_best, processes
-        self.at_least_one = not model.multi_label or NONE not in splits.train.labels
+    def __init__(self, model: Classifier, job: Job, rows: Rows) -> None:
+        self.model, self.rows, self.keep_best, self.processes = model, rows, job.config.keep_best, job.processes
+        self.at_least_one = not model.multi_label or NONE not in job.splits.train.labels
+        self.known: dict[str, Any] = {"class_shares": job.class_shares}  # of the calibration
+        if job.earlier and np.isin(rows.hashes, job.earlier.trained_on.hashes).any():  # these rows cannot calibrate
+            self.known["temperature"] = job.earlier.calibration.temperature
         self.texts = model.encode(self.rows.texts)
         self.targets = as_targets(self.rows.labels, model.labels, model.multi_label)
         groups = model.groups(self.texts)
-        mine = groups[processes.rank :: processes.size] or groups[-1:]  # every process needs some logits to give
+        mine = (
+            groups[job.processes.rank :: job.processes.size] or groups[-1:]
+        )  # every process needs some logits to give
         self.order = [row for rows in mine for row in rows]
         self.batches = [model.tokenizer.collate([self.texts[row] for row in rows]) for rows in mine]
 
@@ -66,11 +72,24 @@ class Validation:
     def evaluate(self, logits: Tensor) -> Evaluation:
         """Calibrate the model on its validation logits, and score it."""
         calibration = calibrate(logits, self.targets, self.model.multi_label, self.at_least_one)
-        self.model.calibration = calibration
-        return Evaluation(self.model, self.rows.texts, self.rows.labels, calibration.probabilities(logits))
+        self.model.calibration = replace(calibration, **self.known)
+        probabilities = self.model.calibration.probabilities(self.model.with_shares(logits, self.texts))
+        return Evaluation(self.model, self.rows.texts, self.rows.labels, probabilities)
 
     def settle(self, logits: Tensor) -> Evaluation:
         """Give the model the calibration and the drift counts of the weights that gave these logits."""
         evaluation = self.evaluate(logits)
-        self.model.reference = drift.reference(self.model, self.texts, logits)
+        self.model.reference = drift.reference(self.model, self.texts, self.model.with_shares(logits, self.texts))
         return evaluation
+
+
+class Replay(Validation):
+    """Takes its place in a refit, which has no unseen rows: the best step is the one that is as far into the run as the
+    best step of the stage before was. One row is kept, only so that the loop has something to evaluate."""
+
+    def __init__(self, model: Classifier, job: Job, distance: Callable[[], float]) -> None:
+        super().__init__(model, job, job.splits.val.select(np.arange(len(job.splits.val)) == 0))
+        self.distance = distance
+
+    def score(self, logits: Tensor) -> Result:
+        return replace(super().score(logits), score=(-self.distance(), 0))

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from textcls_kit.tuned.bert_parts import Bert, token_mean
+from textcls_kit.tuned.bert_parts import Bert, ngram_keys, token_mean
 from textcls_kit.tuned.exit_threshold import Gate
 
 
@@ -23,11 +23,6 @@ class Exits(NamedTuple):
     table: Tensor  # (K, E, C) what each one adds to the logits
     weight: Tensor  # (E, D, C) on the mean of a layer's vectors
     bias: Tensor  # (E, C)
-
-
-def ngram_keys(ids: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-    """One number for each token and for each pair of neighbours, (B, 2 T - 1), and which of them are not padding."""
-    return torch.cat([ids, (ids[:, :-1] + 1) << 32 | ids[:, 1:]], 1), torch.cat([mask, mask[:, 1:]], 1)
 
 
 def bag_of_ngrams(keys: Tensor, idf: Tensor, ids: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -14,7 +14,8 @@ from textcls_kit.console import note
 from textcls_kit.model.targets import cross_entropy
 from textcls_kit.training.run import Run
 from textcls_kit.training.validation import FittedExits
-from textcls_kit.tuned.early_exits import Exits, bag_of_ngrams, ngram_keys, sum_of_rows
+from textcls_kit.tuned.bert_parts import ngram_keys
+from textcls_kit.tuned.early_exits import Exits, bag_of_ngrams, sum_of_rows
 from textcls_kit.tuned.exit_threshold import Limits, settle_exits
 from textcls_kit.tuned.frozen_cache import FrozenCache
 

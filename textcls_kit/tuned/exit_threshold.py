@@ -27,6 +27,8 @@ def settle_exits(guesses: Tensor, depths: list[int], limits: Limits, run: Run) -
 
     The state's `scale` calibrates each exit. Multiplied by `temperature` too, its logits are on the head's scale.
     """
+    if scored := run.job.scored:  # a refit has no unseen rows, so it keeps what the stage before it found
+        return FittedExits(dict(scored.exits.saved["state"]), guesses, 0, depths[-1]) if scored.exits else None
     validation, multi_label = run.validation, run.model.multi_label
     scale = torch.tensor(
         [1 / calibrate(x, validation.targets, multi_label, True).temperature for x in guesses.unbind(1)]

@@ -11,12 +11,10 @@ from collections.abc import Callable
 import numpy as np
 from numpy import ndarray as Array
 
+from textcls_kit.data.lengths import code_points
+
 UNSEEN, DELETED, IN_CONTEXT, END, SPACE = 0, 1, 2, ord("\n"), ord(" ")  # cleaning leaves none but the space in a text
 RULE_CHARACTERS = "锟\u200d\ufe0f"  # one character of each rule in clean_text that looks at more than one
-
-
-def code_points(text: str) -> Array:
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
 
 
 class Folding:

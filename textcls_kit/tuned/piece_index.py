@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray as Array
 
-from textcls_kit.tuned.folding import END, SPACE, code_points
+from textcls_kit.data.lengths import code_points
+from textcls_kit.tuned.folding import END, SPACE
 from textcls_kit.tuned.key_table import MISSING, KeyTable
 
 BITS, WORD = np.uint64(21), np.uint64(1 << 63)

@@ -16,9 +16,10 @@ from numpy import ndarray as Array
 from torch import Tensor
 
 from textcls_kit.data.dictionary import read_dictionary, segmenter
-from textcls_kit.data.lengths import head_and_tail, note_cut, shorten, slices
+from textcls_kit.data.lengths import code_points, head_and_tail, note_cut, shorten, slices
+from textcls_kit.data.traditional import table_for
 from textcls_kit.model.threads import in_threads
-from textcls_kit.tuned.folding import Folding, code_points
+from textcls_kit.tuned.folding import Folding
 from textcls_kit.tuned.options import SmallModelOptions
 from textcls_kit.tuned.piece_index import PAD, UNK, PieceIndex, Words, segment_all
 from textcls_kit.tuned.tf_idf import weigh_in_text
@@ -54,16 +55,21 @@ class SubwordVocabulary:
     def __init__(
         self, options: SmallModelOptions, max_len: int, clean: Callable[[str], str], saved: dict[str, Any]
     ) -> None:
-        self.subwords, self.tf_idf, self.max_len, self.clean = options.subwords, options.tf_idf, max_len, clean
-        self.dictionary: str = saved.get("dictionary", "") + read_dictionary(options.user_dict, clean)
+        self.subwords, self.tf_idf, self.max_len, self.plain = options.subwords, options.tf_idf, max_len, clean
+        self.simplify = table_for(saved.get("simplify"), options.simplify)
+        self.simplified = str.maketrans(*self.simplify)
+        self.dictionary: str = saved.get("dictionary", "") + read_dictionary(options.user_dict, self.clean)
         known = saved.get("known", "<pad>\n<unk>").split("\n")
         weights = saved.get("weights")
         if weights is None:  # a new vocabulary, or one of plain words that --init goes on from
             known[2:] = pieces(known[2:], subwords=False)
             weights = [0, 0 if self.tf_idf else 1] + [1] * len(known[2:])  # <pad>, <unk>, and the words
-        self.weights, self.folding = np.asarray(weights).astype(np.float32), Folding(clean)
+        self.weights, self.folding = np.asarray(weights).astype(np.float32), Folding(self.clean)
         self.ids: dict[str, int] = {}
         self.extend(known)
+
+    def clean(self, text: str) -> str:
+        return self.plain(text).translate(self.simplified)
 
     def extend(self, new: list[str]) -> None:
         """Give these pieces the next free ids."""
@@ -121,7 +127,8 @@ class SubwordVocabulary:
         return self.weigh(texts).padded()
 
     def state(self) -> dict[str, Any]:
-        return {"known": "\n".join(self.ids), "weights": torch.from_numpy(self.weights), "dictionary": self.dictionary}
+        pieces = {"known": "\n".join(self.ids), "weights": torch.from_numpy(self.weights)}
+        return pieces | {"dictionary": self.dictionary, "simplify": self.simplify}
 
     def _segment_all(self, texts: list[str]) -> Words:
         if max(map(len, texts)) > 6 * self.max_len:
