@@ -405,7 +405,7 @@ def train_once(job: kit.Job[Config]) -> kit.Trained:
     else:
         pretrained = load_pretrained(config.pretrained)
         tokenizer = WordPiece(
-            pretrained.vocabulary, wants_lower_case(pretrained), 128, kit.table_for(None, config.simplify)
+            pretrained.vocabulary, wants_lower_case(pretrained), 128, kit.simplify_table(config.simplify)
         )
         bert, transform = pretrained_bert(pretrained, dropout), tuned.masked_word_transform(pretrained)
         del pretrained

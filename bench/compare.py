@@ -1,6 +1,6 @@
 """Train the product and its peers one after another on the same rows, and print a table.
 
-A system is one of ours (textcls, bert) or a peer (svm, fasttext, hf), followed by any flags for it:
+A system is one of ours (textcls, bert) or a peer (svm, fasttext, hf, setfit), followed by any flags for it:
 
     python bench/compare.py DATA ... --systems textcls "textcls --layers 0" svm --seeds 3
 
@@ -23,7 +23,7 @@ from textcls_kit.data.columns import Columns
 from textcls_kit.data.splits import read_splits
 
 OURS = {"textcls": "textcls", "bert": "bert_finetune"}
-PEERS = {"svm": "peers.svm", "fasttext": "peers.fast_text", "hf": "peers.hf_bert"}
+PEERS = {"svm": "peers.svm", "fasttext": "peers.fast_text", "hf": "peers.hf_bert", "setfit": "peers.set_fit"}
 COLUMNS = ["Data", "System", "Validation", "Accuracy", "By seed", "Command, s", "Imported, s", "Peak MB"]
 TIMED_CALL = """
 import importlib, sys, time
@@ -48,7 +48,7 @@ def run(system: str, folder: Path, seed: int) -> dict[str, float]:
     if name in OURS:
         arguments = [OURS[name], "--data", folder, "--out", folder / "run", "--overwrite", "--seed", seed]
     else:
-        arguments = [PEERS[name], folder, *(["--seed", seed] if name == "hf" else [])]
+        arguments = [PEERS[name], folder, *(["--seed", seed] if name in ("hf", "setfit") else [])]
     measured = python("-c", TIMED_CALL, *arguments, *flags)
     first, *_, last = measured.output.splitlines()
     result = {"command": measured.seconds, "imported": float(last), "memory": measured.megabytes}

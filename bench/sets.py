@@ -39,6 +39,13 @@ SOURCES = {  # a repository on GitHub, its commit, a folder in it, and what we n
         "datasets/iflytek",
         ["train_few_all.json", "test_public.json"],
     ),
+    "few": (
+        "CLUEbenchmark/FewCLUE",
+        "62a02c6f31cf32814cfe522f78ef088228840f8d",
+        "datasets",
+        [f"{task}/{part}.json" for task in ("eprstmt", "iflytek") for part in ("train_0", "dev_0", "test_public")]
+        + ["eprstmt/unlabeled.json", "iflytek/train_few_all.json"],
+    ),
     "events": (
         "LowinLi/torchtext_multi_label",
         "ae301d90d0814de891a3ecce2cb1e8124d5f636a",
@@ -46,7 +53,7 @@ SOURCES = {  # a repository on GitHub, its commit, a folder in it, and what we n
         ["multi-classification-train.txt", "multi-classification-test.txt"],
     ),
 }
-Sets = dict[str, tuple[Rows, Rows, Rows]]
+Sets = dict[str, tuple[Rows, ...]]  # training, validation and test rows, and any whose labels are to be left out
 
 
 def check_out(clone: Path, repository: str, commit: str, folder: str, names: list[str]) -> Path:
@@ -66,6 +73,11 @@ def shuffled(rows: Rows) -> Rows:
     return random.Random(0).sample(rows, len(rows))
 
 
+def first_of_each(rows: Rows, count: int) -> Rows:
+    labels = sorted({label for _, label in rows})
+    return [row for label in labels for row in [row for row in rows if row[1] == label][:count]]
+
+
 def headlines(folder: Path) -> Sets:
     def part(name: str) -> Rows:
         pairs = (line.rsplit("\t", 1) for line in lines(folder / f"{name}.txt"))
@@ -81,6 +93,7 @@ def headlines(folder: Path) -> Sets:
         "headlines": (train, val, test),
         "headlines-10k": (train[:10_000], val[:1000], test),
         "headlines-2k": (train[:2000], val[:500], test),
+        "headlines-8": (first_of_each(train, 8), first_of_each(val, 8), test[:2000], train[1000:6000]),
     }
 
 
@@ -109,6 +122,20 @@ def apps(folder: Path) -> Sets:
     return {"apps": (train[300:], train[:300], test)}
 
 
+def few(folder: Path) -> Sets:
+    def part(task: str, name: str) -> Rows:
+        names, records = (
+            {"Positive": "好评", "Negative": "差评"},
+            map(json.loads, lines(folder / task / f"{name}.json")),
+        )
+        return [(row["sentence"], row.get("label_des") or names.get(row.get("label"), "")) for row in records]
+
+    return {
+        task: tuple(part(task, name)[:4000] for name in ("train_0", "dev_0", "test_public", rest))
+        for task, rest in [("eprstmt", "unlabeled"), ("iflytek", "train_few_all")]
+    }
+
+
 def events(folder: Path) -> Sets:
     train, test = (
         [(text, labels) for labels, text in (line.split(" ", 1) for line in lines(file))]
@@ -119,11 +146,14 @@ def events(folder: Path) -> Sets:
 
 
 def main(out: Path) -> None:
-    for build in headlines, articles, reviews, apps, events:
+    for build in headlines, articles, reviews, apps, few, events:
         source = check_out(out / ".sources" / build.__name__, *SOURCES[build.__name__])
         for name, parts in build(source).items():
-            for part, rows in zip(("train", "val", "test"), parts, strict=True):
+            for part, rows in zip(("train", "val", "test"), parts, strict=False):
                 write(out / name / f"{part}.csv", rows)
+            for rows in parts[3:]:
+                texts = "".join(" ".join(text.split()) + "\n" for text, _ in rows)
+                (out / f"{name}.unlabelled.txt").write_text(texts, "utf-8")
             print(name, *(f"{len(rows):,}" for rows in parts))
 
 

@@ -13,6 +13,7 @@ import torch
 import textcls
 from conftest import SAMPLE, command, read_csv, read_json, run, saved_weights, write_csv
 from textcls_kit.errors import UserError
+from textcls_kit.training import stages
 
 
 def same_weights(first, second):
@@ -122,7 +123,7 @@ def test_running_out_of_memory_while_loading_is_not_blamed_on_the_file(finished,
 
 def test_two_runs_never_share_a_folder(train, tmp_path, monkeypatch):
     """A second run starts while the first trains. Then a whole run fits in while another reads its data."""
-    log, prepare = textcls.kit.Run.log, textcls.kit.prepare
+    log, prepare = textcls.kit.Run.log, stages.prepare
 
     def start_another(*arguments):
         monkeypatch.setattr(textcls.kit.Run, "log", log)
@@ -133,13 +134,13 @@ def test_two_runs_never_share_a_folder(train, tmp_path, monkeypatch):
 
     def be_overtaken(*arguments):
         job = prepare(*arguments)
-        monkeypatch.setattr(textcls.kit, "prepare", prepare)
+        monkeypatch.setattr(stages, "prepare", prepare)
         train("second", epochs=1, seed=7)
         return job
 
     monkeypatch.setattr(textcls.kit.Run, "log", start_another)
     assert train(epochs=1).config["epochs"] == 1
-    monkeypatch.setattr(textcls.kit, "prepare", be_overtaken)
+    monkeypatch.setattr(stages, "prepare", be_overtaken)
     with pytest.raises(UserError, match="already holds a finished model"):
         train("second", epochs=1)
     assert textcls.load(tmp_path / "second").config["seed"] == 7

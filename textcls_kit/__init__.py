@@ -3,7 +3,7 @@
 from textcls_kit.api import Model, load
 from textcls_kit.cli.commands import main
 from textcls_kit.data.lengths import head_and_tail, note_cut, shorten
-from textcls_kit.data.traditional import table_for
+from textcls_kit.data.traditional import simplify_table
 from textcls_kit.errors import require
 from textcls_kit.model.approach import Approach, Inputs, Tokenizer
 from textcls_kit.model.hardware import to_device

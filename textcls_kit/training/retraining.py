@@ -15,8 +15,10 @@ def open_earlier[Requested: RunOptions](config: Requested, kind: str) -> tuple[M
     require(earlier.kind == kind, f"--init {config.init} is a {earlier.kind} model: use the other script")
     require(not is_onnx(earlier.file), "--init needs the run folder or its model.pt, not an export")
     typed = set(config.given)
+    same_cleaning = "simplify" not in typed or config.simplify == earlier.config.get("simplify")
+    require(same_cleaning, "--init keeps a model's cleaning: leave out --simplify and --no-simplify")
     if "preset" in typed and "classic" in (config.preset, earlier.config["preset"]):
-        typed |= config.CLASSIC.keys()  # to type a preset is to type its settings
+        typed |= config.CLASSIC.keys() - {"simplify"}  # to type a preset is to type its settings
     inherited = (asdict(config).keys() & earlier.config.keys()) - config.NOT_INHERITED - typed
     return earlier, replace(config, **{name: earlier.config[name] for name in inherited})
 

@@ -36,14 +36,23 @@ class Best(Protocol):
 class Run:
     """Creating one puts the network on its device. From `with` on, the run folder exists and is locked."""
 
-    def __init__(self, job: Job, settings: RunOptions, tokenizer: Tokenizer, network: nn.Module, **more: object):
-        """`settings` have nothing left open. They are saved with the model, and so is `more`."""
+    def __init__(
+        self,
+        job: Job,
+        settings: RunOptions,
+        tokenizer: Tokenizer,
+        network: nn.Module,
+        inherit: bool = True,
+        **more: object,
+    ):
+        """`settings` have nothing left open. They are saved with the model, and so is `more`. With `inherit`, the
+        network gets the weights of the model of --init."""
         data = job.data
         from_other_files = checkpoints.fingerprint(data.texts[len(job.splits.train) :], job.unlabelled, tokenizer.ids)
         checkpoints.require_same(job.checkpoint, from_other_files, settings.data)
         if data.multi_label:  # each label starts as unlikely as it is rare, which would take many steps to learn
             output_layer(network).bias.data.copy_((data.class_sizes / (len(data.texts) + 1)).logit())
-        if job.earlier:
+        if job.earlier and inherit:
             retraining.inherit_weights(network, job.earlier.network)
         self.job, self.settings, self.hardware = job, settings, choose_hardware(settings, network)
         config = {name: value for name, value in asdict(settings).items() if name not in settings.PRIVATE} | more

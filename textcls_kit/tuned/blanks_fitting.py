@@ -82,7 +82,7 @@ def _fit(
     memory: dict[bytes, Tensor],
     job: Job,
 ) -> Trained:
-    data, job.earlier = with_class_names(job), None
+    data = with_class_names(job)
     texts = [tokenizer.encode(text) for text in data.texts]
     keys, idf = _known_ngrams(texts, tokenizer, len(data.labels), len(data.texts) - len(job.data.texts), earlier)
     network = BlanksClassifier(bert, shape | {"ngrams": len(keys)}, len(data.labels)).eval()
@@ -91,7 +91,8 @@ def _fit(
     for weight in network.head.parameters():
         weight.zero_()
 
-    with Run(job, settings, tokenizer, network, shape=asdict(network.bert.config), blanks=network.shape) as run:
+    shapes = {"shape": asdict(network.bert.config), "blanks": network.shape}
+    with Run(job, settings, tokenizer, network, False, **shapes) as run:
         teacher = replace(run.model, network=Remembering(network, memory))
         note(f"BERT reads {len(texts) + len(run.validation.texts):,} texts once, on {run.hardware}")
         vectors, ngrams = _read(teacher, texts)

@@ -1,7 +1,7 @@
 """The flags that switch the small model's techniques on and off."""
 
 import os
-from collections.abc import Container
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from textcls_kit.errors import require
@@ -37,7 +37,7 @@ class SmallModelOptions(RunOptions):
         decays = self.weight_decay and not self.table_lr
         require(not (self.freeze_vectors and decays), "--weight-decay would shrink the frozen vectors")
 
-    def needs_pieces(self, saved_vocabulary: Container[str]) -> bool:
+    def needs_pieces(self, saved_vocabulary: Collection[str]) -> bool:
         """Whether a plain word vocabulary is not enough: for these settings, or for the model that was saved."""
-        asked = self.subwords or self.tf_idf or self.table_lr or self.simplify or self.user_dict or self.vectors
-        return bool(asked) or "weights" in saved_vocabulary
+        asked = self.subwords or self.tf_idf or self.table_lr or self.user_dict or self.vectors
+        return bool(asked) or ("weights" in saved_vocabulary if saved_vocabulary else self.simplify)

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from textcls_kit.data.dictionary import read_dictionary, segmenter
 from textcls_kit.data.lengths import code_points, head_and_tail, note_cut, shorten, slices
-from textcls_kit.data.traditional import table_for
+from textcls_kit.data.traditional import simplify_table
 from textcls_kit.model.threads import in_threads
 from textcls_kit.tuned.folding import Folding
 from textcls_kit.tuned.options import SmallModelOptions
@@ -56,7 +56,7 @@ class SubwordVocabulary:
         self, options: SmallModelOptions, max_len: int, clean: Callable[[str], str], saved: dict[str, Any]
     ) -> None:
         self.subwords, self.tf_idf, self.max_len, self.plain = options.subwords, options.tf_idf, max_len, clean
-        self.simplify = table_for(saved.get("simplify"), options.simplify)
+        self.simplify = saved.get("simplify") or simplify_table(options.simplify and not saved)
         self.simplified = str.maketrans(*self.simplify)
         self.dictionary: str = saved.get("dictionary", "") + read_dictionary(options.user_dict, self.clean)
         known = saved.get("known", "<pad>\n<unk>").split("\n")
