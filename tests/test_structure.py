@@ -6,6 +6,7 @@ from conftest import ROOT
 
 KIT = ROOT / "textcls_kit"
 ORDER = ["errors", "console", "settings", "data", "pretrained", "model", "analysis", "api", "training", "tuned", "cli"]
+ORDER += ["sklearn"]
 
 
 def imports(file):

@@ -11,6 +11,7 @@ from textcls_kit.pretrained.families import Pretrained, plain_weights
 from textcls_kit.pretrained.files import read_folder
 from textcls_kit.pretrained.hub import HubModel, from_hub
 from textcls_kit.settings import Amount, Count, Merit, Rate, Share, Whole, from_dict
+from textcls_kit.training.auditing import audit
 from textcls_kit.training.job import Job
 from textcls_kit.training.options import RunOptions
 from textcls_kit.training.run import Run

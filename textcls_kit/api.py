@@ -17,6 +17,7 @@ from textcls_kit.errors import UserError, out_of_memory, require
 from textcls_kit.model import format1, self_check, storage
 from textcls_kit.model.calibration import Calibration
 from textcls_kit.model.classifier import Classifier
+from textcls_kit.model.familiarity import Familiarity
 from textcls_kit.model.hardware import Hardware, HardwareOptions, Precision, choose_hardware
 from textcls_kit.model.onnx_file import read_onnx, write_onnx
 from textcls_kit.model.trained_on import TrainedOn
@@ -120,6 +121,7 @@ def _assemble(saved: dict[str, Any], exported: nn.Module | None, file: Path) -> 
         saved["reference"],
         saved["history"],
         TrainedOn.restore(saved["trained_on"]),
+        Familiarity(saved.get("familiarity", "")),
         file=file.absolute(),
     )
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-_quiet = ContextVar("quiet", default=False)
+_quiet, _silent = ContextVar("quiet", default=False), ContextVar("silent", default=False)
 
 
 class Tally:
@@ -45,6 +45,12 @@ def note(message: str) -> None:
         tqdm.write(message, file=sys.stderr)
 
 
+def result(message: str) -> None:
+    """Print to standard output."""
+    if not _silent.get():
+        print(message)
+
+
 @contextmanager
 def quiet() -> Iterator[None]:
     """Inside this context, notes are not printed."""
@@ -52,9 +58,16 @@ def quiet() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def silent() -> Iterator[None]:
+    """Nor are results and progress bars."""
+    with quiet(), _silent.set(True):
+        yield
+
+
 def progress(items: Any = None, **style: Any) -> Any:
     """A progress bar, where standard error is a terminal."""
-    return tqdm(items, **{"leave": False, "disable": None if speaks() else True} | style)
+    return tqdm(items, **{"leave": False, "disable": None if speaks() and not _silent.get() else True} | style)
 
 
 def aligned(table: Sequence[Sequence[object]]) -> str:

@@ -1,7 +1,7 @@
 """A model's answers on labelled rows: its scores, its mistakes, and how well it knows when it is right."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from textcls_kit.analysis.metrics import Scores
+from textcls_kit.console import aligned
 from textcls_kit.data.identity import text_hashes
 from textcls_kit.data.labels import require_some_known
 from textcls_kit.data.names import make_room
@@ -17,8 +18,10 @@ from textcls_kit.data.spelling import label_cells
 from textcls_kit.data.writing import check_output, write_table
 from textcls_kit.errors import require
 from textcls_kit.model.classifier import Classifier, checked
+from textcls_kit.model.precision import Point, curve, reaching
 
 CALIBRATION_BINS = 15
+PRECISIONS = (0.9, 0.95, 0.99)
 
 
 class Mistake(NamedTuple):
@@ -31,6 +34,7 @@ class Mistake(NamedTuple):
 class Evaluation(Scores):
     def __init__(self, model: Classifier, texts: list[str], truth: list[str], probabilities: np.ndarray) -> None:
         self.model, self.texts, self.truth = model, texts, truth
+        self.likeliest = probabilities.argmax(1)
         self.guesses, self.confidence = model.decide(probabilities)
         super().__init__(truth, self.guesses, model.labels, model.multi_label)
         self.right = np.array(list(map(str.__eq__, truth, self.guesses, strict=True)))
@@ -56,7 +60,36 @@ class Evaluation(Scores):
         return super().summary() | {
             "calibration_error": self.calibration_error,
             "trained_on_rows": self.trained_on_rows,
+            "precision": [
+                {
+                    "precision": wanted,
+                    "threshold": point and point.threshold,
+                    "answered": point.answered / self.rows if point else 0.0,
+                }
+                for wanted, point in self.precisions()
+            ],
         }
+
+    @cached_property
+    def curve(self) -> list[Point]:
+        return curve(self.confidence, self.right)
+
+    def precisions(self) -> list[tuple[float, Point | None]]:
+        return [(wanted, reaching(self.curve, wanted)) for wanted in PRECISIONS]
+
+    def precision_table(self) -> list[Sequence[object]]:
+        """How many of these rows could be answered at each precision, and the --min-confidence that does it."""
+        rows = [
+            (
+                f"{wanted:.0%}",
+                *((f"{point.answered / self.rows:.1%}", f"{point.threshold:.4f}") if point else ("none", "")),
+            )
+            for wanted, point in self.precisions()
+        ]
+        return [("precision", "rows answered", "threshold"), *rows]
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}\n\n{aligned(self.precision_table())}"
 
     def mistakes(self) -> list[Mistake]:
         """The most confident first: there it is often the label that is wrong."""

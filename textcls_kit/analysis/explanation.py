@@ -23,6 +23,7 @@ class Explanation:
     label: str
     probability: float
     words: list[tuple[str, float]]  # each word with the log-odds that it adds to the label, the largest first
+    segments: list[str]  # the whole text, word by word
 
     def table(self, top: int) -> str:
         """The words that count most, for the label or against it."""
@@ -57,7 +58,7 @@ def explain(model: Classifier, text: str, label: str | None = None) -> Explanati
     seen = [0] + [i for i, ids in enumerate(variants) if not np.array_equal(ids, variants[0])]  # the rest were cut off
     whole, *without = _log_odds(model, model.logits([variants[i] for i in seen]), column).tolist()
     weights = [(tried[i - 1], whole - odds) for i, odds in zip(seen[1:], without, strict=True)]
-    return Explanation(label, float(probabilities[0, column]), sorted(weights, key=lambda pair: -pair[1]))
+    return Explanation(label, float(probabilities[0, column]), sorted(weights, key=lambda pair: -pair[1]), words)
 
 
 def _log_odds(model: Classifier, logits: Tensor, column: int) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from textcls_kit.console import abridged, aligned
 from textcls_kit.data.labels import NONE, parted
+from textcls_kit.model.precision import wilson_interval
 
 MATRIX_CLASSES = 16  # a wider confusion matrix does not fit a terminal
 Z = 1.96  # standard deviations that hold 95% of a normal distribution
@@ -87,12 +88,6 @@ def mix_ups(true: list[str], given: list[str]) -> list[tuple[str, str]]:
     """Each label that a text should have had, paired with each that it got instead."""
     missed, extra = [label for label in true if label not in given], [label for label in given if label not in true]
     return list(product(missed or [NONE], extra or [NONE])) if missed or extra else []
-
-
-def wilson_interval(share: float, rows: int) -> list[float]:
-    """The 95% interval of a share, which stays honest for few rows and near 0 or 1."""
-    centre, spread = share + Z**2 / (2 * rows), Z * math.sqrt(share * (1 - share) / rows + (Z / (2 * rows)) ** 2)
-    return [min(max(edge / (1 + Z**2 / rows), 0.0), 1.0) for edge in (centre - spread, centre + spread)]
 
 
 def log_choose(n: int, k: int) -> float:

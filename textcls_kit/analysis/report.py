@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from textcls_kit.analysis.evaluation import Evaluation, Mistake
-from textcls_kit.analysis.metrics import mix_ups, wilson_interval
+from textcls_kit.analysis.metrics import mix_ups
 from textcls_kit.console import excerpt
 from textcls_kit.data.atomic import replacing
 from textcls_kit.data.labels import NONE, parted
 from textcls_kit.errors import optional, require
+from textcls_kit.model.precision import wilson_interval
 
 MATRIX_CLASSES = 150
 PAIRS, EXAMPLES, MISTAKES, CHARACTERS = 10, 3, 50, 200
@@ -46,6 +47,7 @@ def write_report(evaluation: Evaluation, path: str | os.PathLike[str]) -> None:
         "Scores by class, the weakest first": _table(per_class[0], sorted(per_class[1:], key=lambda row: str(row[3]))),
         "Most confused pairs": _pairs(evaluation, mistakes),
         "Accuracy by length and by confidence": _slices(evaluation),
+        "Precision against the share of rows answered": _precision(evaluation),
         "Confident mistakes": "<p>Check these first: often the label is wrong.</p>"
         + _table(Mistake._fields, confident),
     }
@@ -124,6 +126,19 @@ def _slices(evaluation: Evaluation) -> str:
     by_confidence.plot([0, 1], [0, 1], color="grey", ls=":")
     by_confidence.set(xlabel="confidence (on the dotted line, it can be trusted)")
     return _svg(figure)
+
+
+def _precision(evaluation: Evaluation) -> str:
+    figure, (header, *rows) = _figure(), evaluation.precision_table()
+    axes, (_, answered, right) = figure.subplots(), np.array(evaluation.curve).T
+    axes.plot(answered / evaluation.rows, right / answered)
+    for wanted, point in evaluation.precisions():
+        axes.axhline(wanted, color="grey", ls=":")
+        if point:
+            axes.plot(point.answered / evaluation.rows, point.right / point.answered, "ko")
+    axes.set(xlabel="share of the rows answered, the surest first", ylabel="precision")
+    advice = "These thresholds fit these very rows. For new texts, <code>--min-precision</code> leaves a margin."
+    return f"{_svg(figure)}{_table(header, rows)}<p>{advice}</p>"
 
 
 def _figure() -> Any:

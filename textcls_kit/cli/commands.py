@@ -6,20 +6,22 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from textcls_kit.cli import splitting, verbs
+from textcls_kit.cli import auditing, splitting, verbs
 from textcls_kit.cli.flags import Parser
 from textcls_kit.cli.memory import tuned_memory
 from textcls_kit.console import note
 from textcls_kit.errors import UserError, out_of_memory
 from textcls_kit.training.options import RunOptions
 
-VERBS: dict[str, Callable[[Any], object]] = {
+VERBS: dict[str, Callable[..., object]] = {
     "predict": verbs.predict,
     "evaluate": verbs.evaluate,
     "explain": verbs.explain,
     "compare": verbs.compare,
     "drift": verbs.drift,
     "export": verbs.export,
+    "serve": verbs.serve,
+    "audit": auditing.audit,
     "split": splitting.split,
 }
 OUT_OF_MEMORY = (
@@ -59,7 +61,8 @@ def _dispatch(arguments: Sequence[str], config: type[RunOptions], train: Callabl
     else:
         action = train
         parser = Parser(config, program, config.__doc__, f"Other verbs, each with its own --help: {', '.join(VERBS)}.")
-    action(parser.read(arguments[bool(verb) :]))
+    options = parser.read(arguments[bool(verb) :])
+    action(options, config) if verb == "audit" else action(options)
 
 
 def _fail(message: str) -> NoReturn:

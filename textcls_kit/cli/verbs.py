@@ -2,17 +2,16 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from textcls_kit.analysis.report import check_report, write_report
 from textcls_kit.api import Model, load
+from textcls_kit.cli.answers import Asked, answers
 from textcls_kit.console import note, progress
-from textcls_kit.data.labels import match_labels, parted, rows_of_each
+from textcls_kit.data.labels import match_labels, rows_of_each
 from textcls_kit.data.lengths import chunks
 from textcls_kit.data.names import make_room
 from textcls_kit.data.options import ColumnOptions
@@ -20,9 +19,9 @@ from textcls_kit.data.reading import Record, read_unlabelled
 from textcls_kit.data.rows import Rows
 from textcls_kit.data.splits import read_for_evaluation
 from textcls_kit.data.writing import Cell, check_output, write_table
-from textcls_kit.errors import require
+from textcls_kit.errors import optional, require
 from textcls_kit.model.hardware import HardwareOptions
-from textcls_kit.settings import Count, Flags, Probability
+from textcls_kit.settings import Count, Flags, Probability, Whole
 
 
 @dataclass(kw_only=True)
@@ -37,12 +36,23 @@ class ModelOptions(HardwareOptions):
 
 
 @dataclass(kw_only=True)
-class PredictOptions(ColumnOptions, ModelOptions):
+class AnswerOptions(ModelOptions):
+    top_k: Count = 1  # how many labels to give for each text
+    min_confidence: Probability = 0.0  # leave a text unlabelled if its label is less probable than this
+    min_precision: Probability = 0.0  # label only so many texts that this share of the labels is right, such as 0.95
+
+    def asked(self, model: Model) -> Asked:
+        if self.min_precision:
+            threshold = model.threshold(self.min_precision)
+            note(f"for a precision of {self.min_precision}, a label needs a probability of {threshold}")
+        return Asked(min(self.top_k, len(model.labels)), self.min_confidence, self.min_precision)
+
+
+@dataclass(kw_only=True)
+class PredictOptions(ColumnOptions, AnswerOptions):
     text: list[str] = field(default_factory=list)  # texts to label
     input: str | None = None  # a file or folder to label instead; - is standard input
     output: str | None = None  # a .csv, .tsv, .jsonl, .json or .xlsx file (default: standard output)
-    top_k: Count = 1  # how many labels to give for each text
-    min_confidence: Probability = 0.0  # leave a row unlabelled if its label is less probable than this
     overwrite: bool = False  # replace the file at --output if there is one
 
 
@@ -53,6 +63,7 @@ def predict(options: PredictOptions) -> None:
     if output:
         check_output(output, options.overwrite, options.input)
     model = options.load()
+    asked = options.asked(model)
     records: Iterable[Record]
     if options.input:
         as_json = output is not None and output.suffix.lower() in (".jsonl", ".json")  # programs rely on the key "text"
@@ -60,45 +71,34 @@ def predict(options: PredictOptions) -> None:
         header, records = read_unlabelled(options.input, columns, text_first=as_json)
     else:
         header, records = ["text"], [(text.strip(), [text]) for text in map(_typed, options.text)]
-    top_k = min(options.top_k, len(model.labels))
-    added = [name + (f"_{k}" if k > 1 else "") for k in range(1, top_k + 1) for name in ("label", "probability")]
+    added = [name + (f"_{k}" if k > 1 else "") for k in range(1, asked.top_k + 1) for name in ("label", "probability")]
     header = make_room(header, added)
     with progress(records, unit=" texts", delay=3, disable=None if output else True) as counted:
-        write_table(output, header + added, _labelled(model, counted, top_k, options.min_confidence))
+        write_table(output, header + added, _labelled(model, counted, asked))
 
 
-def _labelled(model: Model, records: Iterable[Record], top_k: int, least: float) -> Iterator[list[Cell]]:
-    blank = [None] * (2 * top_k)
+def _labelled(model: Model, records: Iterable[Record], asked: Asked) -> Iterator[list[Cell]]:
+    blank = [None] * (2 * asked.top_k)
     for chunk in chunks(records, lambda record: len("".join(record[1]))):
-        answers = _answers(model, [text for text, _ in chunk if text], top_k, least)
-        yield from [[*cells, *(next(answers) if text else blank)] for text, cells in chunk]
+        texts = [text for text, _ in chunk if text]
+        found = answers(model, texts, asked, model.predict_proba(texts))
+        yield from [[*cells, *(next(found) if text else blank)] for text, cells in chunk]
 
 
-def _answers(model: Model, texts: list[str], top_k: int, least: float) -> Iterator[Sequence[Cell]]:
-    """For each text, the model's answer and then the likeliest labels that are not part of it.
-
-    Where the answer is withheld, so are the others, which could be taken for it.
-    """
-    probabilities = model.predict_proba(texts)
-    cells, confidence = model.decide(probabilities)
-    labels = np.where(confidence.astype(float) >= least, np.array(cells, object), np.array(None)).tolist()
-    answers = zip(labels, confidence.astype(float).round(4).tolist(), strict=True)
-    if top_k == 1:
-        return answers
-    return (
-        [*answer, *_others(model, answer[0], row, top_k - 1)]
-        for answer, row in zip(answers, probabilities, strict=True)
-    )
+@dataclass(kw_only=True)
+class ServeOptions(AnswerOptions):
+    host: str = "127.0.0.1"  # the address to listen on; 0.0.0.0 lets other machines in, and there is no password
+    port: Whole = 8000  # 0 takes any free port
 
 
-def _others(model: Model, cell: str | None, probabilities: np.ndarray, count: int) -> list[Cell]:
-    found: list[Cell] = []
-    if cell is not None:
-        given = parted(cell, model.multi_label)
-        ranked = np.argsort(-probabilities, kind="stable")[: len(given) + count].tolist()
-        for column in [column for column in ranked if model.labels[column] not in given][:count]:
-            found += [model.labels[column], round(float(probabilities[column]), 4)]
-    return found + [None] * (2 * count - len(found))
+def serve(options: ServeOptions) -> None:
+    """Answer POST /predict over HTTP, and show a page to try the model on. A request may override the flags."""
+    for library in "fastapi", "uvicorn":
+        optional(library, "serve")
+    from textcls_kit.cli.server import run_server
+
+    model = options.load()
+    run_server(model, options.asked(model), options.host, options.port)
 
 
 @dataclass(kw_only=True)

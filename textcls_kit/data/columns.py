@@ -32,6 +32,7 @@ class Columns:
     usual_text: Sequence[str] = ()  # the columns that training read; they count where the user names none
     usual_label: str | None = None
     passed_on: bool = False  # whether the other columns will be written out again, and so must be kept
+    whole_rows: bool = False  # likewise for every column, and the row's number after them
 
     def for_model(self, config: Mapping[str, Any]) -> Columns:
         """Prefer the columns that a saved model was trained on."""

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable, Iterable
+from functools import cache
 from hashlib import blake2b
 
 import numpy as np
@@ -17,8 +18,16 @@ def text_hashes(texts: Iterable[str], clean: Clean | None = None) -> np.ndarray:
 
     Models save these numbers, so they must stay the same on every platform and in every version.
     """
-    digests, simplified = bytearray(), str.maketrans(*opencc_table())
+    digests = bytearray()
     for text in map(clean, texts) if clean else texts:
-        folded = "".join(unicodedata.normalize("NFKC", text).casefold().translate(simplified).split())
-        digests += blake2b(folded.encode(errors="surrogatepass"), digest_size=8).digest()
+        digests += blake2b(plain_form(text).encode(errors="surrogatepass"), digest_size=8).digest()
     return np.frombuffer(digests, "<i8").astype(np.int64)
+
+
+def plain_form(text: str) -> str:
+    return "".join(unicodedata.normalize("NFKC", text).casefold().translate(_simplified()).split())
+
+
+@cache
+def _simplified() -> dict[int, int]:
+    return str.maketrans(*opencc_table())

@@ -8,6 +8,7 @@ from pathlib import Path
 from textcls_kit.console import Tally, abridged, note
 from textcls_kit.data.cells import Grid, Typed, column_values, filled_width, trim
 from textcls_kit.data.columns import UNNAMED, Columns, NoLabels, choose_label, choose_text
+from textcls_kit.data.frames import Frame
 from textcls_kit.data.header import count_names, count_title_rows, find_header, width_without_header
 from textcls_kit.data.lines import MAX_ROW_CHARACTERS, STDIN, TOO_LONG, Row, peek
 from textcls_kit.data.names import key
@@ -54,8 +55,8 @@ class Layout:
         return "; ".join(parts)
 
 
-def open_layout(path: Path | None, columns: Columns, labelled: bool, skipped: Tally) -> Layout:
-    source, mended = path or STDIN, Tally()
+def open_layout(path: Path | Frame | None, columns: Columns, labelled: bool, skipped: Tally) -> Layout:
+    source, mended = str(path or STDIN), Tally()
     table = open_table(path, columns, labelled, skipped, mended)
     head, rows = peek(table.rows)
     sample = [cells for _, cells in head]
@@ -83,7 +84,7 @@ def open_layout(path: Path | None, columns: Columns, labelled: bool, skipped: Ta
     return layout
 
 
-def _header(source: Path | str, head: list[Row], columns: Columns, labelled: bool) -> tuple[list[str], int]:
+def _header(source: str, head: list[Row], columns: Columns, labelled: bool) -> tuple[list[str], int]:
     """The column names, if there are any, and how many rows come before the data."""
     sample = [cells for _, cells in head]
     header = find_header(sample, columns)
@@ -105,7 +106,7 @@ def _refuse_lists(names: list[str], rows: Grid, text: list[int]) -> None:
             raise UserError(f"{names[column]} holds lists, not texts. Give a record for each text, or --text-column.")
 
 
-def _fitted(rows: Iterator[Row], layout: Layout, regular: Grid, mended: Tally, source: Path | str) -> Iterator[Row]:
+def _fitted(rows: Iterator[Row], layout: Layout, regular: Grid, mended: Tally, source: str) -> Iterator[Row]:
     """Pad short rows. In a long one, a cell held separators without being quoted: the text, unless labels say no."""
     width, text, separator = len(layout.names), layout.text[-1], layout.separator or " "
     label = next((column for column in layout.label if column > text), None)

@@ -4,13 +4,15 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 from textcls_kit.console import Tally, abridged, excerpt, note
 from textcls_kit.data import folders
-from textcls_kit.data.cells import column_values, filled_width, repeats, trim
+from textcls_kit.data.cells import Typed, column_values, filled_width, repeats, trim
 from textcls_kit.data.columns import Columns, NoLabels
 from textcls_kit.data.documents import documents, folder_examples
+from textcls_kit.data.frames import Frame
 from textcls_kit.data.labels import NONE, joined, match_labels, rows_of_each, yes_or_no
 from textcls_kit.data.layout import Layout, open_layout
 from textcls_kit.data.lines import STDIN, Row, peek
@@ -29,26 +31,30 @@ Record = tuple[str, list[str]]  # a text to classify, and all the cells of its r
 
 
 def read_labelled(
-    source: Path | Sequence[Path], columns: Columns, *, for_training: bool = True, known: Collection[str] = ()
+    source: Path | Sequence[Path] | Frame, columns: Columns, *, for_training: bool = True, known: Collection[str] = ()
 ) -> Rows:
-    """Read a table, its shards, or a folder. Labels are spelt as the `known` ones are.
+    """Read a table, its shards, a folder, or a table from Python. Labels are spelt as the `known` ones are.
 
     Rows that only test a model may all differ in label.
     """
-    paths = [source] if isinstance(source, Path) else list(source)
-    path = paths[0] if len(paths) == 1 else paths[0].parent
+    paths = [] if isinstance(source, Frame) else [source] if isinstance(source, Path) else list(source)
+    path = paths[0].parent if len(paths) > 1 else paths[0] if paths else Path(str(source))
     rows, skipped = Rows([], []), Tally()
     with naming(path):
         files = folders.tables_in(path) if len(paths) == 1 else paths
-        if not files:
-            rows.other_columns = ["file"]
-            found = folder_examples(path, skipped, columns.encoding)
-            examples: Iterable[Example] = ((place, text, label, [place]) for place, text, label in found)
+        if isinstance(source, Frame):
+            layout = _announced(source, open_layout(source, columns, True, skipped), columns, rows)
+            examples = _table_examples(layout, columns, skipped, count(1))
+        elif not files:
+            examples = _document_examples(folder_examples(path, skipped, columns.encoding), columns, rows)
         else:
             per_class = len(files) > 1 and len(paths) == 1 and _is_file_per_class(path, files, columns)
             if paths[0].is_dir():
                 folders.note_files(path, {"a file per class, each line one text" if per_class else "read": files})
-            examples = _examples(path, files, columns, per_class, rows, skipped)
+            if per_class:
+                examples = _document_examples(_class_lines(files, columns, skipped), columns, rows)
+            else:
+                examples = _examples(path, files, columns, rows, skipped)
         _collect(examples, rows, skipped, columns)
         rows.labels = label_sets(rows.labels, columns)
         _check_labels(rows, columns, for_training)
@@ -59,18 +65,20 @@ def read_labelled(
         note(f"  text: {excerpt(text, 30)}  label: {excerpt(label, 30)}")
     if skipped.counts:
         note(f"{path}: skipped {skipped}")
-    if skipped.counts[NO_LABEL]:
+    if skipped.counts[NO_LABEL] and paths:
         rows.partly_labelled = files[0] if len(files) == 1 else path
     return rows
 
 
-def read_unlabelled(source: str, columns: Columns, *, text_first: bool = False) -> tuple[list[str], Iterator[Record]]:
+def read_unlabelled(
+    source: str | Frame, columns: Columns, *, text_first: bool = False
+) -> tuple[list[str], Iterator[Record]]:
     """The column names of a file, a folder or "-", and a stream of records with every row in its place.
 
     With `text_first`, the first column is called "text" and holds what the model reads.
     """
-    path = None if source == "-" else Path(source)
-    name, skipped = path or STDIN, Tally()
+    path = source if isinstance(source, Frame) else None if source == "-" else Path(source)
+    name, skipped = str(path or STDIN), Tally()
     with naming(name):
         layout = _open_unlabelled(path, columns, skipped)
     kept = [i for i, column in enumerate(layout.names) if column != "text" or layout.text != [i]]
@@ -86,32 +94,32 @@ def read_unlabelled(source: str, columns: Columns, *, text_first: bool = False) 
     return ["text", *(layout.names[i] for i in kept)] if text_first else layout.names, stream()
 
 
-def _open_unlabelled(path: Path | None, columns: Columns, skipped: Tally) -> Layout:
-    files = [path]
-    if path and path.is_dir():
+def _open_unlabelled(path: Path | Frame | None, columns: Columns, skipped: Tally) -> Layout:
+    shards: list[Path] = []
+    if isinstance(path, Path) and path.is_dir():
         tables = folders.tables_in(path)
         if not tables or not all(map(folders.is_table, tables)):
             note(f"{path}: each file is one text")
             found = documents(path, path, skipped, columns.encoding)
             return Layout(["file", "text"], [1], [], False, "", enumerate([place, text] for place, text in found))
         folders.note_files(path, {"read": tables})
-        files = [*tables]
-    layout = open_layout(files[0], columns, False, skipped)
+        path, *shards = tables
+    layout = open_layout(path, columns, False, skipped)
     if layout.headed or len(layout.names) > 1:  # plain lines leave nothing to misread
         head, layout.rows = peek(layout.rows)
-        note(f"{files[0] or STDIN}: {layout.describe(columns)}")
+        note(f"{path or STDIN}: {layout.describe(columns)}")
         for number, cells in [row for row in head if filled_width(row[1])][:SHOWN_ROWS]:
             note(f"  text: {excerpt(layout.text_of(number, cells), 30)}")
-    if len(files) > 1:
-        layout.rows = _with_shards(layout.rows, layout, files[1:], columns, skipped)
+    if shards:
+        layout.rows = _with_shards(layout.rows, layout, shards, columns, skipped)
     return layout
 
 
 def _with_shards(
-    rows: Iterator[Row], first: Layout, files: list[Path | None], columns: Columns, skipped: Tally
+    rows: Iterator[Row], first: Layout, files: list[Path], columns: Columns, skipped: Tally
 ) -> Iterator[Row]:
     yield from rows
-    for file in filter(None, files):
+    for file in files:
         with naming(file.name):
             yield from _open_shard(file, first, columns, skipped).rows
 
@@ -144,35 +152,56 @@ def _is_file_per_class(folder: Path, files: list[Path], columns: Columns) -> boo
     return True
 
 
-def _examples(
-    path: Path, files: list[Path], columns: Columns, per_class: bool, rows: Rows, skipped: Tally
-) -> Iterator[Example]:
-    """The examples of each file in turn. `rows` is told the names of the columns."""
-    first = None
+def _class_lines(files: list[Path], columns: Columns, skipped: Tally) -> Iterator[tuple[str, str, str]]:
+    """A file per class: the file's name, the text and the label of each line."""
+    for file in files:
+        skipped.file = file.name
+        with naming(file.name):
+            layout = open_layout(file, columns, False, skipped)
+            texts = (layout.text_of(number, cells) for number, cells in layout.rows)
+            yield from ((file.name, text, folders.stem(file)) for text in texts if text)
+
+
+def _document_examples(found: Iterable[tuple[str, str, str]], columns: Columns, rows: Rows) -> Iterator[Example]:
+    rows.other_columns = ["file", "text", "label"] if columns.whole_rows else ["file"]
+    for number, (file, text, label) in enumerate(found, 1):
+        yield file, text, label, [file, text, label, Typed(number)] if columns.whole_rows else [file]
+
+
+def _examples(path: Path, files: list[Path], columns: Columns, rows: Rows, skipped: Tally) -> Iterator[Example]:
+    """The examples of each shard in turn."""
+    first, positions = None, count(1)
     for file in files:
         skipped.file = file.name if len(files) > 1 else ""
         with naming(file.name) if file != path else nullcontext():
-            if per_class:
-                layout, label = open_layout(file, columns, False, skipped), folders.stem(file)
-                texts = ((number, layout.text_of(number, cells)) for number, cells in layout.rows)
-                yield from ((number, text, label, []) for number, text in texts if text)
-                continue
-            layout = _open_shard(file, first, columns, skipped) if first else open_layout(file, columns, True, skipped)
-            taken = layout.label + (layout.text if len(layout.text) == 1 else [])
-            others = [i for i in range(len(layout.names)) if columns.passed_on and i not in taken]
-            if first is None:
-                first = layout
-                note(f"{file}: {layout.describe(columns)}")
-                rows.text_columns, rows.other_columns = layout.own_names(layout.text), [layout.names[i] for i in others]
-                rows.label_column = next(iter(layout.own_names(layout.label)), None) if len(layout.label) == 1 else None
-            yield from _table_examples(layout, others, skipped)
+            if first:
+                layout = _open_shard(file, first, columns, skipped)
+            else:
+                layout = first = _announced(file, open_layout(file, columns, True, skipped), columns, rows)
+            yield from _table_examples(layout, columns, skipped, positions)
 
 
-def _table_examples(layout: Layout, others: list[int], skipped: Tally) -> Iterator[Example]:
+def _announced(source: Path | Frame, layout: Layout, columns: Columns, rows: Rows) -> Layout:
+    """Tell the user, and `rows`, the names of the columns."""
+    note(f"{source}: {layout.describe(columns)}")
+    rows.text_columns = layout.own_names(layout.text)
+    rows.other_columns = [layout.names[i] for i in _kept(layout, columns)]
+    rows.label_column = next(iter(layout.own_names(layout.label)), None) if len(layout.label) == 1 else None
+    return layout
+
+
+def _kept(layout: Layout, columns: Columns) -> list[int]:
+    taken = layout.label + (layout.text if len(layout.text) == 1 else [])
+    return [i for i in range(len(layout.names)) if columns.whole_rows or (columns.passed_on and i not in taken)]
+
+
+def _table_examples(layout: Layout, columns: Columns, skipped: Tally, positions: Iterator[int]) -> Iterator[Example]:
     names, text, label, one_hot = layout.names, layout.text[0], layout.label[0], len(layout.label) > 1
-    header, classes = _letters(names[text], names[label]), set()
+    header, classes, kept = _letters(names[text], names[label]), set(), _kept(layout, columns)
     for number, cells in layout.rows:
-        cell = cells[label]
+        cell, others = cells[label], [cells[i] for i in kept] if kept else []
+        if columns.whole_rows and (filled_width(cells) or not layout.separator):  # an empty line is no row
+            others.append(Typed(next(positions)))
         if cell not in classes:
             if _letters(cells[text], cell) == header:
                 skipped.add("the header again", number)
@@ -184,7 +213,7 @@ def _table_examples(layout: Layout, others: list[int], skipped: Tally) -> Iterat
                 classes.add(cell)
         if cell.strip() or filled_width(cells):
             cell = _marked(layout, number, cells) if one_hot else cell
-            yield number, layout.text_of(number, cells), cell, [cells[i] for i in others] if others else []
+            yield number, layout.text_of(number, cells), cell, others
 
 
 def _letters(*cells: str) -> list[str]:
@@ -208,7 +237,7 @@ def _collect(examples: Iterable[Example], rows: Rows, skipped: Tally, columns: C
         if text and spelling[cell]:
             rows.texts.append(text)
             rows.labels.append(spelling[cell])
-            if columns.passed_on:
+            if columns.passed_on or columns.whole_rows:
                 rows.other_cells.append(others)
         else:
             skipped.add(NO_LABEL if text else "no text", place)

@@ -19,7 +19,7 @@ OF_A_RECORD = {"text", "content", "sentence", "label", "文本", "内容"}
 
 def json_rows(start: list[str], lines: Iterator[Line], skip: Skip) -> Records:
     """`start` is the first lines that hold something."""
-    return _rows(_json_values(start, lines, skip))
+    return record_rows(_json_values(start, lines, skip))
 
 
 def parquet_rows(path: Path) -> Records:
@@ -33,10 +33,10 @@ def parquet_rows(path: Path) -> Records:
         except (arrow.ArrowException, OSError, ValueError) as error:
             raise UserError(f"cannot be read as Parquet: {error}") from None
 
-    return _rows(enumerate(records(), 1))
+    return record_rows(enumerate(records(), 1))
 
 
-def _rows(records: Iterator[tuple[int, object]]) -> Records:
+def record_rows(records: Iterator[tuple[int, object]]) -> Records:
     head, values = peek((number, _flattened(value)) for number, value in records)
     keys = {key: None for _, value in head if isinstance(value, dict) for key in value}
 

@@ -11,6 +11,7 @@ import numpy as np
 from textcls_kit.console import note
 from textcls_kit.data.columns import Columns, NoLabels
 from textcls_kit.data.folders import find_parts, note_files
+from textcls_kit.data.frames import Frame, Ready, Source
 from textcls_kit.data.holdout import hold_out
 from textcls_kit.data.identity import Clean
 from textcls_kit.data.labels import refuse_joined_classes, require_some_known, rows_of_each
@@ -20,6 +21,8 @@ from textcls_kit.errors import UserError, naming, require
 
 SAMPLE = "split_csv"
 MAX_HELD_OUT = 5000
+
+type Part = list[Path] | Frame | Ready
 
 
 @dataclass
@@ -43,24 +46,25 @@ class Splits:
 
 
 def read_splits(
-    data: str,
+    data: Source,
     columns: Columns,
     seed: int,
     known: Sequence[str] = (),
     *,
-    val: str | None = None,
-    test: str | None = None,
+    val: Source | None = None,
+    test: Source | None = None,
     clean: Clean | None = None,
     trained_on: np.ndarray | None = None,
 ) -> Splits:
     """`val` and `test` name files that take the place of a folder's own. `known` and `trained_on` are the labels
     and the text hashes of the model that training starts from. Every part comes back with its `hashes`."""
-    path = _locate(data)
-    given = {part: [_locate(file)] for part, file in (("val", val), ("test", test)) if file}
-    if parts := find_parts(path, given):
-        require("train" in parts, f"{path} has no train file. Add one, or give the file to train on as --data.")
-        note_files(path, parts)
-    train = read_labelled(parts.get("train", path), columns, known=known)
+    given: dict[str, Part] = {
+        part: [_locate(source)] if isinstance(source, str) else source
+        for part, source in (("val", val), ("test", test))
+        if source
+    }
+    path, parts = _parts(data, given)
+    train = _read(parts["train"], columns, known=known)
     refuse_joined_classes(train.labels, columns.multi_label, columns.label_separator, known)
     labels = [*known, *sorted(rows_of_each(train.labels, columns.multi_label).keys() - set(known), key=_label_order)]
     if len(labels) < 2:
@@ -71,7 +75,7 @@ def read_splits(
     for part, files in (parts | given).items():
         if part != "train" and (rows := _read_scored(files, alike, labels, required=part in given)):
             try:
-                with naming(files[0]):
+                with naming(_name(files)):
                     require_some_known(rows.labels, labels, columns.multi_label, "the training labels")
                 scored[part] = rows
             except UserError as error:
@@ -93,6 +97,32 @@ def read_splits(
     return Splits(train, scored["val"], scored.get("test"), *known_facts)
 
 
+def read_for_training(data: Source, columns: Columns) -> Rows:
+    """Whatever `read_splits` would train on, before any row is held out."""
+    return _read(_parts(data, ["val", "test"])[1]["train"], columns)
+
+
+def _parts(data: Source, given: Collection[str]) -> tuple[str, dict[str, Part]]:
+    """The data's name, and its parts, other than those that are `given`."""
+    if not isinstance(data, str):
+        return str(data), {"train": data}
+    path = _locate(data)
+    if parts := find_parts(path, given):
+        require("train" in parts, f"{path} has no train file. Add one, or give the file to train on as --data.")
+        note_files(path, parts)
+    return str(path), {"train": [path], **parts}
+
+
+def _read(part: Part, columns: Columns, for_training: bool = True, known: Collection[str] = ()) -> Rows:
+    return (
+        part.rows if isinstance(part, Ready) else read_labelled(part, columns, for_training=for_training, known=known)
+    )
+
+
+def _name(part: Part) -> str:
+    return str(part[0] if isinstance(part, list) else part)
+
+
 def read_for_evaluation(data: str, columns: Columns, known: Collection[str] = ()) -> Rows:
     """A file or a folder per class whole; of a split folder, the test rows or else the validation rows."""
     path = _locate(data)
@@ -108,17 +138,17 @@ def read_for_evaluation(data: str, columns: Columns, known: Collection[str] = ()
     return rows
 
 
-def _read_scored(files: list[Path], columns: Columns, known: Collection[str], required: bool) -> Rows | None:
+def _read_scored(files: Part, columns: Columns, known: Collection[str], required: bool) -> Rows | None:
     """Rows to score a model on. A folder's file that has no labels is left out."""
     try:
-        rows = read_labelled(files, columns, for_training=False, known=known)
+        rows = _read(files, columns, for_training=False, known=known)
     except NoLabels as error:
         if required:
             raise
         note(f"left out a file without labels, {error}")
         return None
     if columns.multi_label:
-        with naming(files[0]):
+        with naming(_name(files)):
             refuse_joined_classes(rows.labels, True, columns.label_separator, known)
     return rows
 

@@ -10,6 +10,7 @@ from textcls_kit.console import Tally
 from textcls_kit.data.cells import filled_width
 from textcls_kit.data.columns import Columns
 from textcls_kit.data.delimited import delimited_rows
+from textcls_kit.data.frames import Frame
 from textcls_kit.data.header import TOP_ROWS, count_names, usual_width
 from textcls_kit.data.lines import MAX_ROW_CHARACTERS, Line, Row, peek, read_lines
 from textcls_kit.data.records import json_rows, parquet_rows
@@ -37,8 +38,10 @@ def format_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def open_table(path: Path | None, columns: Columns, labelled: bool, skipped: Tally, mended: Tally) -> Table:
+def open_table(path: Path | Frame | None, columns: Columns, labelled: bool, skipped: Tally, mended: Tally) -> Table:
     """Open a file, or standard input. Errors do not name the file: the caller knows best what to call it."""
+    if isinstance(path, Frame):
+        return Table(*path.rows())
     suffix = format_of(path) if path else ""
     if path and suffix in WORKBOOKS:
         return Table(sheet_rows(path, columns))

@@ -34,7 +34,13 @@ NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def check_output(path: Path, overwrite: bool, source: str | None = None) -> None:
-    """Refuse to replace a table without `overwrite`, and the `source` that is being read in any case."""
+    """Refuse to replace a table without `overwrite`, and the `source` that is being read in any case.
+
+    A name that cannot be written is refused now too, and not after the work.
+    """
+    formats = f"cannot tell which format to write {path} in: end its name with one of {', '.join(WRITERS)}"
+    require(path.suffix.lower() in WRITERS, formats)
+    require(not path.is_dir(), f"cannot write {path}: it is a folder")
     if not os.path.isfile(path):
         return
     if source and os.path.exists(source):
@@ -48,13 +54,9 @@ def write_table(path: Path | None, header: list[str], rows: Body) -> None:
     if path is None:
         _print(rows)
         return
-    write = WRITERS.get(path.suffix.lower())
-    if write is None:
-        raise UserError(f"cannot tell which format to write {path} in: end its name with one of {', '.join(WRITERS)}")
-    if path.is_dir():
-        raise UserError(f"cannot write {path}: it is a folder")
+    check_output(path, overwrite=True)
     with replacing(path) as file:
-        write(file, header, rows)
+        WRITERS[path.suffix.lower()](file, header, rows)
 
 
 def escape(cell: str) -> str:

@@ -17,7 +17,9 @@ from textcls_kit.model.approach import Approach, BatchTokenizer, Tokenizer
 from textcls_kit.model.cache import Cache
 from textcls_kit.model.calibration import Calibration
 from textcls_kit.model.evidence import Evidence
+from textcls_kit.model.familiarity import Familiarity
 from textcls_kit.model.hardware import Hardware, to_device
+from textcls_kit.model.precision import threshold_for
 from textcls_kit.model.threads import in_threads
 from textcls_kit.model.trained_on import TrainedOn
 
@@ -37,6 +39,7 @@ class Classifier:
     reference: dict[str, Any] = field(default_factory=dict)  # how the validation texts looked, to measure drift by
     history: list[dict[str, Any]] = field(default_factory=list)  # the figures of each validation
     trained_on: TrainedOn = TrainedOn()
+    familiarity: Familiarity = Familiarity("")
     one_core_each: bool = False  # whether several batches at once, each on one core, are faster than one on all cores
 
     def __post_init__(self) -> None:
@@ -56,14 +59,34 @@ class Classifier:
         """The training step that the weights are from."""
         return max(entry["step"] for entry in self.history if entry["best"])
 
-    def predict(self, texts: Iterable[str], min_confidence: float = 0.0) -> list[Any]:
-        """Each text's label, or its list of labels from a multi-label model. None where the model is less sure."""
+    def predict(self, texts: Iterable[str], min_confidence: float = 0.0, min_precision: float = 0.0) -> list[Any]:
+        """Each text's label, or its list of labels from a multi-label model. None where the model is less sure than
+        `min_confidence`, or than it must be for a share of `min_precision` of its labels to be right."""
         require(0 <= min_confidence <= 1, f"min_confidence must be from 0 to 1, not {min_confidence}")
-        cells, confidence = self.decide(self.predict_proba(texts))
+        self.threshold(min_precision)  # a refusal comes before the work
+        kept = list(checked(texts)) if min_precision else []
+        probabilities = self.predict_proba(kept if min_precision else texts)
+        cells = self.decide(probabilities)[0]
         answers: list[Any] = list(map(parted, cells)) if self.multi_label else cells
-        for row in np.flatnonzero(confidence < min_confidence):
-            answers[row] = None
+        if min_confidence or min_precision:
+            for row in np.flatnonzero(~self.answered(kept, probabilities, min_confidence, min_precision)):
+                answers[row] = None
         return answers
+
+    def threshold(self, min_precision: float) -> float:
+        """The probability that a label needs for this precision. It is an error if none can promise that."""
+        return threshold_for(min_precision, self.reference) if min_precision else 0.0
+
+    def answered(
+        self, texts: list[str], probabilities: np.ndarray, min_confidence: float, min_precision: float
+    ) -> np.ndarray:
+        """Which texts get a label. A promise of precision also needs them to be like the training texts."""
+        sure = self.calibration.choose(probabilities)[1].astype(float) >= max(
+            min_confidence, self.threshold(min_precision)
+        )
+        if min_precision:
+            sure &= self.familiarity.of(texts, probabilities.argmax(1)) >= self.reference["promises"]["familiarity"]
+        return sure
 
     def predict_proba(self, texts: Iterable[str]) -> np.ndarray:
         """Calibrated probabilities, (texts, labels), with the columns in the order of `labels`."""

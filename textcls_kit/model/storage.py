@@ -37,6 +37,7 @@ def contents(model: Classifier, weights: Mapping[str, Tensor]) -> dict[str, Any]
         "reference": model.reference,
         "history": model.history,
         "trained_on": model.trained_on.state(),
+        "familiarity": model.familiarity.saved,
         "self_check": self_check.record(model.tokenizer, model.network, weights),
     }
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from textcls_kit.settings import flag
 from textcls_kit.training.folder import RunFolder
 from textcls_kit.training.options import RunOptions
 
-FREE_ON_RESUME = {"data", "val", "test", "out", "resume", "overwrite", "device"}  # the same data may have moved
+FREE_ON_RESUME = RunOptions.SOURCES | {"out", "resume", "overwrite", "device"}  # the same data may have moved
 Stateful = Sequence[nn.Module | Optimizer | GradScaler]
 
 
@@ -27,8 +27,15 @@ def write(path: Path, settings: RunOptions, stateful: Stateful, device: torch.de
     generators = {"cpu": torch.get_rng_state()}
     if device.type != "cpu":
         generators[device.type] = torch.get_device_module(device).get_rng_state(device)
-    state = {"config": asdict(settings), "states": [part.state_dict() for part in stateful], "random": generators}
+    state = {"config": plain(settings), "states": [part.state_dict() for part in stateful], "random": generators}
     storage.write_tensors({"format": storage.FORMAT} | state | more, path)
+
+
+def plain(settings: RunOptions) -> dict[str, Any]:
+    """A table from Python is not saved, so --resume must be given it again."""
+    return asdict(
+        replace(settings, **{name: str(value) for name in settings.SOURCES if (value := getattr(settings, name))})
+    )
 
 
 def read(folder: RunFolder, kind: str) -> dict[str, Any]:
@@ -74,6 +81,6 @@ def of_splits(splits: Splits) -> str:
     return fingerprint(splits.train.texts, splits.train.labels, splits.val.texts, splits.val.labels)
 
 
-def require_same(checkpoint: dict[str, Any], found: str, data: str) -> None:
+def require_same(checkpoint: dict[str, Any], found: str, data: object) -> None:
     same = not checkpoint or found in checkpoint["fingerprints"]
     require(same, f"cannot resume: {data} is not the data that the run began with. Use --overwrite.")

@@ -13,6 +13,7 @@ from textcls_kit.data.identity import text_hashes
 from textcls_kit.data.overview import describe
 from textcls_kit.data.splits import Splits, read_splits
 from textcls_kit.model.approach import Approach
+from textcls_kit.model.familiarity import Familiarity
 from textcls_kit.model.hardware import choose_device
 from textcls_kit.model.targets import as_targets
 from textcls_kit.model.trained_on import TrainedOn
@@ -42,6 +43,7 @@ class Job[Requested: RunOptions]:
     processes: Processes
     started: float
     class_shares: list[float]  # of the labelled rows
+    familiarity: Familiarity  # with the labelled training texts
     unlabelled: list[str]  # for self-training
     refit: bool  # whether a last stage is to train on the validation rows too
     first: bool = True  # whether this is the run's first stage
@@ -87,6 +89,7 @@ def prepare[Requested: RunOptions](config: Requested, approach: Approach) -> Job
         splits.train.texts, as_targets(splits.train.labels, labels, multi_label), labels, multi_label, device
     )
     shares = (data.class_sizes / (len(data.texts) if multi_label else data.class_sizes.sum())).tolist()
+    familiarity = Familiarity.learn(data.texts, data.members)
     extra = new_texts(config.unlabelled, config.columns, splits, approach.clean) if config.unlabelled else []
     trained_on = trained_on.including(splits.train.hashes)
     if config.teacher:
@@ -102,4 +105,4 @@ def prepare[Requested: RunOptions](config: Requested, approach: Approach) -> Job
         note("no refit: the validation rows are yours, so they stay out of training")
     torch.manual_seed(config.seed)
     inputs = approach, config, splits, data, trained_on, earlier, checkpoint
-    return Job(*inputs, folder, processes, started, shares, extra, refit)
+    return Job(*inputs, folder, processes, started, shares, familiarity, extra, refit)

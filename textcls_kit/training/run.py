@@ -61,7 +61,7 @@ class Run:
         config |= {"text_columns": job.splits.text_columns, "label_column_name": label if chosen else None}
         network.to(self.hardware.device)
         self.model = Classifier(job.approach, config, tokenizer, network, data.labels, self.hardware)
-        self.model.trained_on = job.trained_on
+        self.model.trained_on, self.model.familiarity = job.trained_on, job.familiarity
         self.validation = (
             Replay(self.model, job, self._off_best) if job.scored else Validation(self.model, job, job.splits.val)
         )
@@ -130,7 +130,7 @@ class Run:
             [self.model.network, *optimizers, scaler],
             self.hardware.device,
             kind=self.model.kind,
-            requested=asdict(self.job.config),
+            requested=checkpoints.plain(self.job.config),
             fingerprints=self.fingerprints,
             history=self.model.history,
             best=(best.step, best.score, copies, self.best_logits),

@@ -9,6 +9,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from textcls_kit.api import Model, load
+from textcls_kit.console import result
 from textcls_kit.model import storage
 from textcls_kit.settings import flag
 from textcls_kit.training.job import Job
@@ -38,7 +39,7 @@ def _summarise(model: Model, trained: Trained, job: Job, seconds: float) -> None
     if exits := trained.exits:
         whole, val = val, exits.val
         metrics["exits"] = {"mean_layers": exits.mean_layers, "val_all_layers": whole.summary()}
-        print(
+        result(
             f"early exits: a validation text uses {exits.mean_layers:.1f} of {exits.layers} layers on average. "
             f"Validation accuracy is {val.accuracy:.2%} with them, and {whole.accuracy:.2%} with --all-layers."
         )
@@ -49,24 +50,24 @@ def _summarise(model: Model, trained: Trained, job: Job, seconds: float) -> None
     storage.write_json(metrics, folder.metrics)
     folder.checkpoint.unlink(missing_ok=True)
     use = [*_program(model.kind), "predict", str(folder.path)]
-    print(f"{name} {shown}\n")
+    result(f"{name} {shown}\n")
     if job.refit and not data.test:
-        print(f"That score is from before the refit, when the model had not seen those {val.rows:,} rows.")
+        result(f"That score is from before the refit, when the model had not seen those {val.rows:,} rows.")
     which = (
         f"model, refitted on all {job.labelled_rows:,} rows"
         if job.refit
         else f"best model, of step {model.best_step:,}"
     )
-    print(f"The {which}, is in {folder.model}. To use it:")
-    print(" ", _quoted([*use, "要分类的文本"]))
+    result(f"The {which}, is in {folder.model}. To use it:")
+    result("  " + _quoted([*use, "要分类的文本"]))
     if source := data.partly_labelled:
         flags = ["--text-column", *config.text_column] if config.text_column else []
         for name in "sheet", "separator", "encoding":
             flags += [flag(name), getattr(config, name)] if getattr(config, name) else []
         names = (f"labelled{f'-{number}' * (number > 1)}.csv" for number in itertools.count(1))
         output = next(folder.path / name for name in names if not (folder.path / name).exists())
-        print("To label the rows that have no label:")
-        print(" ", _quoted([*use, "--input", str(source), "--output", str(output), *flags]))
+        result("To label the rows that have no label:")
+        result("  " + _quoted([*use, "--input", str(source), "--output", str(output), *flags]))
 
 
 def _quoted(command: list[str]) -> str:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from textcls_kit.console import note, progress
 from textcls_kit.data.columns import Columns
+from textcls_kit.data.frames import Frame
 from textcls_kit.data.identity import Clean, text_hashes
 from textcls_kit.data.reading import read_unlabelled
 from textcls_kit.data.splits import Splits
@@ -18,9 +19,9 @@ from textcls_kit.training.distributed import Processes
 CHUNK = 1024
 
 
-def new_texts(file: str, columns: Columns, splits: Splits, clean: Clean) -> list[str]:
+def new_texts(file: str | Frame, columns: Columns, splits: Splits, clean: Clean) -> list[str]:
     """The file's texts, each once. Copies of validation and test texts stay out, or those would no longer be unseen."""
-    if file.lower().endswith(".txt"):
+    if file.only_texts if isinstance(file, Frame) else file.lower().endswith(".txt"):
         columns = Columns(encoding=columns.encoding)
     else:
         columns = replace(columns, label=None, sheet=None, usual_text=splits.text_columns)

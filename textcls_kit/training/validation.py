@@ -15,6 +15,7 @@ from textcls_kit.data.labels import NONE
 from textcls_kit.data.rows import Rows
 from textcls_kit.model.calibration import calibrate
 from textcls_kit.model.classifier import Classifier
+from textcls_kit.model.precision import evidence_for_promises
 from textcls_kit.model.targets import as_targets, cross_entropy
 from textcls_kit.training.job import Job
 
@@ -77,9 +78,14 @@ class Validation:
         return Evaluation(self.model, self.rows.texts, self.rows.labels, probabilities)
 
     def settle(self, logits: Tensor) -> Evaluation:
-        """Give the model the calibration and the drift counts of the weights that gave these logits."""
+        """Give the model the calibration, the drift counts and the promises of the weights that gave these logits."""
         evaluation = self.evaluate(logits)
         self.model.reference = drift.reference(self.model, self.texts, self.model.with_shares(logits, self.texts))
+        if "temperature" not in self.known:  # rows that cannot calibrate cannot promise either
+            familiarity = self.model.familiarity.of(self.rows.texts, evaluation.likeliest)
+            self.model.reference["promises"] = evidence_for_promises(
+                evaluation.confidence, familiarity, evaluation.right
+            )
         return evaluation
 
 

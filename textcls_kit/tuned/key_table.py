@@ -3,8 +3,9 @@
 import numpy as np
 from numpy import ndarray as Array
 
+from textcls_kit.model.familiarity import GOLDEN_RATIO
+
 MISSING = -1
-GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # multiplying by it spreads similar keys over the slots
 
 
 class KeyTable:
