@@ -36,7 +36,7 @@ def ours(rows: Rows, texts: list[str], **settings: Any) -> list[str]:
 
 
 def main(args: argparse.Namespace) -> None:
-    systems = {"Ours": {}} | (CHANGES if args.ablation else {})
+    systems: dict[str, dict[str, Any]] = {"Ours": {}} | (CHANGES if args.ablation else {})
     table = Table(["Set", "Rows a class", "SVM", *systems])
     for data in args.data:
         pool, test = read(data / "train.csv"), read(data / "test.csv")

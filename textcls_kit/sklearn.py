@@ -80,7 +80,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         return {name: value for name, value in vars(self).items() if name != "model_"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)
         if "_file" in state:
             self.model_ = self._loaded()
 

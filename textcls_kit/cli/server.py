@@ -2,6 +2,7 @@
 
 import signal
 import socket
+from collections.abc import Sequence
 from importlib.resources import files
 from typing import Annotated, Any
 
@@ -108,7 +109,7 @@ def _limit(size: int) -> None:
         raise HTTPException(413, f"the body is larger than the limit of {BODY_BYTES:,} bytes")
 
 
-def _record(model: Model, cells: list[Any], top_k: int) -> dict[str, Any]:
+def _record(model: Model, cells: Sequence[Any], top_k: int) -> dict[str, Any]:
     """`cells` are a row of the `predict` command: a label and its probability, and then further pairs."""
     label = parted(cells[0]) if model.multi_label and cells[0] is not None else cells[0]
     record = {"label": label, "probability": cells[1]}

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from torch.amp import GradScaler
 from torch.optim import Optimizer
 
 from textcls_kit.console import note
+from textcls_kit.data.frames import InMemory
 from textcls_kit.data.splits import Splits
 from textcls_kit.errors import require
 from textcls_kit.model import storage
@@ -33,9 +34,7 @@ def write(path: Path, settings: RunOptions, stateful: Stateful, device: torch.de
 
 def plain(settings: RunOptions) -> dict[str, Any]:
     """A table from Python is not saved, so --resume must be given it again."""
-    return asdict(
-        replace(settings, **{name: str(value) for name in settings.SOURCES if (value := getattr(settings, name))})
-    )
+    return {name: str(value) if isinstance(value, InMemory) else value for name, value in asdict(settings).items()}
 
 
 def read(folder: RunFolder, kind: str) -> dict[str, Any]:
