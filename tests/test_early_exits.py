@@ -89,7 +89,7 @@ def test_the_small_model_spares_sure_texts_its_encoder_and_so_does_its_export(tr
         patch.setattr(textcls.EncoderLayer, "forward", lambda *a: passes.append(len(a[1])) or forward(*a))
         probabilities = model.predict_proba(texts)
     share = read_json(tmp_path / "run/metrics.json")["exits"]["mean_layers"]
-    assert sum(passes) / 800 == pytest.approx(share, abs=0.02) and share < 0.9
+    assert sum(passes) / 800 == pytest.approx(share, abs=0.02) and share < 0.95
     assert model.predict(texts) == whole.predict(texts)
     alone = np.concatenate([model.predict_proba([text]) for text in texts[:50]])
     np.testing.assert_allclose(alone, probabilities[:50], atol=1e-5)

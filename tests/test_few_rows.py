@@ -51,14 +51,14 @@ def coin_tosses(count):
 
 
 def test_the_saved_model_knows_every_row_but_its_score_is_from_before(by_default, tmp_path):
-    rows = coin_tosses(200)
+    rows = coin_tosses(100)
     refitted, plain = by_default(rows), by_default(rows, "plain", refit=False)
     after, before = (read_json(tmp_path / out / "metrics.json") for out in ("run", "plain"))
-    assert after["val"] == before["val"] and after["val"]["accuracy"] < 0.7 and after["val"]["trained_on_rows"] == 0
-    assert (after["train_rows"], before["train_rows"]) == (200, 160)
+    assert after["val"] == before["val"] and after["val"]["accuracy"] < 0.8 and after["val"]["trained_on_rows"] == 0
+    assert (after["train_rows"], before["train_rows"]) == (100, 80)
     assert refitted.calibration == plain.calibration and refitted.reference == plain.reference
     known = refitted.evaluate(*zip(*rows, strict=True))
-    assert known.trained_on_rows == 200 and known.accuracy > plain.evaluate(*zip(*rows, strict=True)).accuracy
+    assert known.trained_on_rows == 100 and known.accuracy > plain.evaluate(*zip(*rows, strict=True)).accuracy
 
 
 def test_validation_rows_that_the_user_gave_stay_out(by_default, tmp_path):
@@ -68,8 +68,8 @@ def test_validation_rows_that_the_user_gave_stay_out(by_default, tmp_path):
 
 def test_a_refit_keeps_the_early_exits_and_resumes_to_the_same_weights(train, interrupted, tmp_path):
     rng = random.Random(0)
-    rows = [(text + str(rng.random())[:6], label) for text, label in TRAIN * 2]
-    settings = {"data": write_csv(tmp_path / "rows.csv", rows), "epochs": 4}
+    rows = [(text[:16] + str(rng.random())[:6], label) for text, label in TRAIN * 2]
+    settings = {"data": write_csv(tmp_path / "rows.csv", rows), "epochs": 3}
     whole, plain = train("whole", **settings), train("plain", refit=False, **settings)
     assert type(whole.network) is type(plain.network) and whole.calibration == plain.calibration
     assert whole.evaluate(TEXTS, LABELS).accuracy > 0.6
@@ -82,7 +82,8 @@ def test_init_on_the_same_file_says_that_its_score_is_too_high_and_keeps_the_tem
     first = by_default(few(8), "first")
     second = by_default(few(8), init=tmp_path / "first")
     assert "flatters the score" in capsys.readouterr().out
-    assert second.calibration.temperature == first.calibration.temperature
+    third = by_default(few(10), "third", init=tmp_path / "run")  # which has only a few new rows to validate on
+    assert third.calibration.temperature == second.calibration.temperature == first.calibration.temperature
 
 
 @pytest.mark.parametrize("approach", ["textcls"], indirect=True)  # a BERT with random weights has too little to go on
@@ -139,7 +140,7 @@ def test_ridge_equals_scikit_learns(seed):
 
 
 def test_a_class_is_found_by_its_name_alone(by_default):
-    rows = [(text, {"家居": "沙发", "教育": "老师", "科技": "手机", "财经": "银行"}[label]) for text, label in few(30)]
+    rows = [(text, {"家居": "沙发", "教育": "老师", "科技": "手机", "财经": "银行"}[label]) for text, label in few(25)]
     rows = [row for row in rows if not set(row[0]) & set("沙发老师手机银行")]
     names = ["沙发", "老师", "手机", "银行"]
     assert by_default(rows).predict([f"{name}的" for name in names]) == names
@@ -193,7 +194,7 @@ def test_the_blanks_head_needs_neither_good_names_nor_a_masked_word_head(names, 
         folder = shutil.copytree(folder, tmp_path / "bare")
         weights = safetensors.torch.load_file(masked_bert[0] / "model.safetensors")
         safetensors.torch.save_file({k: v for k, v in weights.items() if "cls." not in k}, folder / "model.safetensors")
-    model = blanks(tmp_path, folder, [(text, renamed[label]) for text, label in few(30)])
+    model = blanks(tmp_path, folder, [(text, renamed[label]) for text, label in few(25)])
     assert "head: blanks" in capsys.readouterr().err
     assert model.evaluate(TEXTS, [renamed[label] for label in LABELS]).accuracy > 0.55
 

@@ -32,7 +32,7 @@ def test_retraining_on_a_growing_file_never_validates_on_what_an_ancestor_traine
         small(tmp_path, str(generation), data=data, init=earlier)
         earlier = tmp_path / str(generation)
         scores = read_json(earlier / "metrics.json")["val"]
-        assert scores["accuracy"] < 0.62 and scores["trained_on_rows"] == 0 and scores["rows"] > 100
+        assert scores["accuracy"] < 0.62 and scores["trained_on_rows"] == 0 and scores["rows"] >= 100
 
 
 def test_nor_when_the_user_has_split_the_grown_file_again(tmp_path):

@@ -76,11 +76,18 @@ def test_a_second_real_model_agrees_and_stays_cased():
         )
 
 
+def test_two_rows_a_class_are_enough_for_the_blanks_head(pretrained, tmp_path):
+    rows = read_csv(SAMPLE / "train.csv")
+    rows = [row for label in ("财经", "科技", "教育", "家居") for row in [row for row in rows if row[1] == label][:2]]
+    model = bert_finetune.train(bert_finetune.Config(data=rows, out=tmp_path))
+    assert model.evaluate(*zip(*read_csv(SAMPLE / "test.csv")[:50], strict=True)).accuracy > 0.8
+
+
 def test_retraining_keeps_the_classes_that_the_new_rows_lack(pretrained, tmp_path):
     def train(name, labels, **settings):
-        rows = [row for row in read_csv(SAMPLE / "train.csv")[:240] if row[1] in labels]
+        rows = [row for row in read_csv(SAMPLE / "train.csv")[:200] if row[1] in labels]
         data = write_csv(tmp_path / f"{name}.csv", rows)
-        return bert_finetune.train(bert_finetune.Config(data=data, out=tmp_path / name, **settings))
+        return bert_finetune.train(bert_finetune.Config(data=data, out=tmp_path / name, refit=False, **settings))
 
     train("old", ["财经", "科技", "教育"], epochs=3, batch_size=16, freeze=9)
     new = train("new", ["教育", "家居"], init=tmp_path / "old")

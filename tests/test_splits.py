@@ -171,8 +171,8 @@ def test_rows_that_the_earlier_model_trained_on_are_not_held_out(tmp_path):
     assert not set(grown.val.texts) & set(first.train.texts) and sizes(grown) == (120, 10, None)
     same = str(save(tmp_path / "a.csv", 100))
     everything = np.sort(np.concatenate([old, first.val.hashes]))
-    with pytest.raises(UserError, match="trained on 100 of the 100 rows.*--val"):
-        read_splits(same, Columns(), 0, trained_on=everything)
+    again = read_splits(same, Columns(), 0, trained_on=everything)
+    assert "validation texts that the model of --init trained on: 20 (100.0%)" in describe(again)
     own = read_splits(str(save(tmp_path / "b.csv", 20)), Columns(), 0, val=same, test=same, trained_on=old)
     assert len(own.val) == 20 and "test texts that the model of --init trained on: 80 (80.0%)" in describe(own)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import chain, compress
 from typing import Any
 
@@ -16,7 +15,7 @@ from textcls_kit.errors import UserError, require
 from textcls_kit.model.approach import Approach, BatchTokenizer, Tokenizer
 from textcls_kit.model.cache import Cache
 from textcls_kit.model.calibration import Calibration
-from textcls_kit.model.evidence import Evidence
+from textcls_kit.model.evidence import without_evidence
 from textcls_kit.model.familiarity import Familiarity
 from textcls_kit.model.hardware import Hardware, to_device
 from textcls_kit.model.precision import threshold_for
@@ -49,10 +48,6 @@ class Classifier:
     @property
     def kind(self) -> str:
         return self.approach.kind
-
-    @cached_property
-    def evidence(self) -> Evidence:
-        return Evidence(self.tokenizer)
 
     @property
     def best_step(self) -> int:
@@ -121,7 +116,7 @@ class Classifier:
 
     def with_shares(self, logits: Tensor, encoded: Sequence[np.ndarray]) -> Tensor:
         """The logits, with the classes' shares in their place for each text that has no evidence."""
-        if self.calibration.class_shares and (lacking := self.evidence.lacking(encoded)).any():
+        if self.calibration.class_shares and (lacking := without_evidence(self.tokenizer, encoded)).any():
             return torch.where(torch.from_numpy(lacking)[:, None], self.calibration.logits_of_shares(), logits)
         return logits
 

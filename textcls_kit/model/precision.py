@@ -46,7 +46,10 @@ def threshold_for(precision: float, reference: dict[str, Any]) -> float:
     """The lowest probability to answer at, if new texts like the validation texts are to get this precision."""
     require(0 <= precision <= 1, f"min_precision must be from 0 to 1, not {precision}")
     advice = "Train it again, or give a minimum confidence."
-    require("promises" in reference, f"this model kept no unseen validation rows to promise a precision by. {advice}")
+    require(
+        "promises" in reference,
+        f"this model has no validation results that a promise of precision could rest on. {advice}",
+    )
     points = [Point(*point) for point in reference["promises"]["points"]]
     for point in reversed(points):
         if promise(point) >= precision:

@@ -19,6 +19,8 @@ from textcls_kit.model.precision import evidence_for_promises
 from textcls_kit.model.targets import as_targets, cross_entropy
 from textcls_kit.training.job import Job
 
+ENOUGH_ROWS = 30  # to replace the temperature of the model of --init
+
 
 @dataclass
 class Result:
@@ -42,8 +44,10 @@ class Validation:
         self.model, self.rows, self.keep_best, self.processes = model, rows, job.config.keep_best, job.processes
         self.at_least_one = not model.multi_label or NONE not in job.splits.train.labels
         self.known: dict[str, Any] = {"class_shares": job.class_shares}  # of the calibration
-        if job.earlier and np.isin(rows.hashes, job.earlier.trained_on.hashes).any():  # these rows cannot calibrate
-            self.known["temperature"] = job.earlier.calibration.temperature
+        if earlier := job.earlier:  # rows that it trained on cannot calibrate, and a handful does it badly
+            seen = np.isin(rows.hashes, earlier.trained_on.hashes).any()
+            if seen or len(rows) < min(ENOUGH_ROWS, earlier.reference["rows"]):
+                self.known["temperature"] = earlier.calibration.temperature
         self.texts = model.encode(self.rows.texts)
         self.targets = as_targets(self.rows.labels, model.labels, model.multi_label)
         groups = model.groups(self.texts)

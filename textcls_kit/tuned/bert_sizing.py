@@ -12,7 +12,7 @@ from textcls_kit.training.job import Job
 from textcls_kit.tuned.blanks import PROMPT
 
 Head = Literal["cls", "blanks"]
-FEW_ROWS, FEW_ROWS_A_CLASS, MOST_ROWS = 256, 20, 20_000  # up to either of the first two, the blanks head is better
+FEW_ROWS, FEW_ROWS_A_CLASS, MOST_ROWS = 100, 16, 20_000  # up to either of the first two, the blanks head is better
 STEPS_A_CLASS = 1.4  # a head that starts at random needs about this many
 
 
