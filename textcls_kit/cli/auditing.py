@@ -21,7 +21,7 @@ class AuditOptions(ColumnOptions, HardwareOptions):
     overwrite: bool = False  # replace the file at --output if there is one
     multi_label: bool | None = None  # a text may have several labels
     seed: Whole = 0  # the same seed gives the same result
-    epochs: Count | None = None  # of each fold's training (default: as in training)
+    epochs: Count | None = None  # of each fold's training (default: 3 to 10; for BERT, as in training)
     pretrained: str | None = None  # for bert_finetune.py: a name on the Hugging Face hub, or a local folder
 
 

@@ -23,9 +23,9 @@ from textcls_kit.errors import UserError, require
 from textcls_kit.model import storage
 from textcls_kit.model.targets import as_targets
 from textcls_kit.training.options import RunOptions
-from textcls_kit.training.temporary import temporary_run
+from textcls_kit.training.temporary import script_of, temporary_run
 
-DOUBTFUL = 0.4  # a row is listed when its label is wrong with this probability
+DOUBTFUL = 0.5  # a row is listed when its label is wrong with this probability
 ADDED = ["row", "suggested", "probability"]
 PAIRS = 10
 
@@ -63,6 +63,7 @@ def audit(config: RunOptions, folds: int = 5) -> Audit:
     fold_of = deal(rows, folds, config.seed)
     probabilities, guesses = np.zeros((len(rows), len(labels)), np.float32), np.empty(len(rows), object)
     plain = replace(config, val=None, test=None, resume=False, overwrite=False, multi_label=bool(multi_label))
+    plain = _shortened(plain, len(rows))
     for fold in range(folds):
         note(f"fold {fold + 1} of {folds}")
         inside = fold_of == fold
@@ -79,6 +80,13 @@ def audit(config: RunOptions, folds: int = 5) -> Audit:
     table = [[*rows.other_cells[row], suggested[row], round(float(sure[row]), 4)] for row in listed]
     scores = Scores(rows.labels, guesses.tolist(), labels, bool(multi_label))
     return Audit(scores, folds, make_room(rows.other_columns, ADDED) + ADDED, table)
+
+
+def _shortened(config: Any, rows: int) -> Any:
+    """A network learns the right labels first, and the wrong ones later. So a short run finds more of them."""
+    if config.epochs or script_of(config).APPROACH.slow:  # BERT's runs are short already
+        return config
+    return replace(config, epochs=min(max(3, round(6000 / rows)), 10))
 
 
 def deal(rows: Rows, folds: int, seed: int) -> np.ndarray:
