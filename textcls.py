@@ -428,23 +428,19 @@ def train_once(job: kit.Job[Config]) -> kit.Trained:
     vocabulary = build_vocabulary(settings, job.earlier.tokenizer.state() if job.earlier else {})  # earlier: --init
     texts = vocabulary.learn(data.texts, settings.min_freq, settings.max_pieces)
 
+    embedding, dataset = None, TextClassificationDataset(texts, data.targets)  # classic: nn.Embedding, on word ids
     if isinstance(vocabulary, tuned.SubwordVocabulary):  # the default: the subword embedding, on weighted pieces
         embedding, weighted = tuned.embed_pieces(vocabulary, texts, data, settings, settings.width)
         dataset = TextClassificationDataset(weighted.texts, data.targets, weighted.collate)
-        network = build_network(settings, len(vocabulary.ids), len(data.labels), embedding)
-        tuned.start_linear(job, network, weighted, data)  # only with few rows
-    else:  # classic: nn.Embedding, on word ids
-        embedding, dataset = None, TextClassificationDataset(texts, data.targets)
-        network = build_network(settings, len(vocabulary.ids), len(data.labels), None)
+    network = build_network(settings, len(vocabulary.ids), len(data.labels), embedding)
     # The default adds four regularisers to the loss, which make it harder to memorise the training texts.
     loss_function = tuned.regularised_loss(settings, settings.layer_drop, data) or cross_entropy
 
     with kit.Run(job, settings, vocabulary, network) as run:
         rest, adagrad = tuned.adagrad_for_pieces(network, embedding, settings.table_lr)  # classic: AdamW trains all
         fit(network, dataset, loss_function, [adamw(rest, settings.lr, settings.weight_decay), *adagrad], settings, run)
-        return run.finish(
-            tuned.fit_encoder_exit(network, settings.layers, settings.layer_drop, run)
-        )  # classic: no exit
+        exits = tuned.fit_encoder_exit(network, settings.layers, settings.layer_drop, run)  # classic: None
+        return run.finish(exits)
 
 
 def train(config: Config) -> kit.Model:

@@ -23,7 +23,6 @@ import textcls
 
 CHANGES: dict[str, dict[str, Any]] = {
     "--no-refit": {"refit": False},
-    "--no-linear-start": {"linear_start": False},
     "--no-class-names": {"class_names": False},
 }
 

@@ -1,4 +1,4 @@
-"""Few labelled rows: the refit, self-training, class names, the linear start and BERT's blanks head."""
+"""Few labelled rows: the refit, self-training, class names and BERT's blanks head."""
 
 import random
 import shutil
@@ -50,15 +50,21 @@ def coin_tosses(count):
     return [("".join(rng.sample(characters, 12)), rng.choice("ab")) for _ in range(count)]
 
 
-def test_the_saved_model_knows_every_row_but_its_score_is_from_before(by_default, tmp_path):
-    rows = coin_tosses(100)
-    refitted, plain = by_default(rows), by_default(rows, "plain", refit=False)
+def test_the_saved_model_knows_every_row_but_its_score_is_from_before(approach, by_default, tmp_path):
+    rows = coin_tosses(250)
+    same = {"epochs": 8} if approach[0] is textcls else {"head": "blanks"}
+    refitted, plain = by_default(rows, **same), by_default(rows, "plain", refit=False, **same)
     after, before = (read_json(tmp_path / out / "metrics.json") for out in ("run", "plain"))
-    assert after["val"] == before["val"] and after["val"]["accuracy"] < 0.8 and after["val"]["trained_on_rows"] == 0
-    assert (after["train_rows"], before["train_rows"]) == (100, 80)
+    assert after["val"] == before["val"] and after["val"]["accuracy"] < 0.7 and after["val"]["trained_on_rows"] == 0
+    assert (after["train_rows"], before["train_rows"]) == (250, 200)
     assert refitted.calibration == plain.calibration and refitted.reference == plain.reference
     known = refitted.evaluate(*zip(*rows, strict=True))
-    assert known.trained_on_rows == 100 and known.accuracy > plain.evaluate(*zip(*rows, strict=True)).accuracy
+    assert known.trained_on_rows == 250 and known.accuracy > plain.evaluate(*zip(*rows, strict=True)).accuracy
+
+
+def test_a_handful_of_held_out_rows_does_not_pick_the_step(train, tmp_path):
+    model = train(data=coin_tosses(60), epochs=10)  # on these rows the validation loss only rises
+    assert model.best_step == model.history[-1]["step"] > model.history[0]["step"]
 
 
 def test_validation_rows_that_the_user_gave_stay_out(by_default, tmp_path):
@@ -144,18 +150,6 @@ def test_a_class_is_found_by_its_name_alone(by_default):
     rows = [row for row in rows if not set(row[0]) & set("沙发老师手机银行")]
     names = ["沙发", "老师", "手机", "银行"]
     assert by_default(rows).predict([f"{name}的" for name in names]) == names
-
-
-def test_the_linear_start_fits_more_classes_than_the_model_is_wide(tmp_path):
-    rows = [(text, str(number % 12)) for number, (text, _) in enumerate(coin_tosses(60))]
-    settings = {"data": write_csv(tmp_path / "rows.csv", rows), "val": tmp_path / "rows.csv", "epochs": 1, "width": 8}
-    scores = []
-    for start in True, False:
-        model = textcls.train(
-            textcls.Config(**settings, lr=1e-9, table_lr=1e-9, linear_start=start, out=tmp_path / str(start))
-        )
-        scores.append(model.evaluate(*zip(*rows, strict=True)).accuracy)
-    assert scores[0] > 0.9 and scores[1] < 0.3
 
 
 @pytest.fixture

@@ -21,7 +21,7 @@ from textcls_kit.training.job import Job
 from textcls_kit.training.log import Log
 from textcls_kit.training.options import RunOptions
 from textcls_kit.training.trained import CURRICULUM, ONE_ROUND, Trained, TrainedExits
-from textcls_kit.training.validation import FittedExits, Replay, Result, Validation
+from textcls_kit.training.validation import FittedExits, Result, Validation
 
 CHECKPOINT_SHARE = 0.03  # of the training time, at most, goes into writing checkpoints
 
@@ -62,9 +62,7 @@ class Run:
         network.to(self.hardware.device)
         self.model = Classifier(job.approach, config, tokenizer, network, data.labels, self.hardware)
         self.model.trained_on, self.model.familiarity = job.trained_on, job.familiarity
-        self.validation = (
-            Replay(self.model, job, self._off_best) if job.scored else Validation(self.model, job, job.splits.val)
-        )
+        self.validation = Validation(self.model, job, self._share_done)
         job.earlier = None  # frees its memory
         self.progress = Log(self.model, job.processes, job.started)
         self.fingerprints = [checkpoints.of_splits(job.splits), from_other_files]
@@ -161,10 +159,9 @@ class Run:
             model, self.job.data, val, trained_exits, share, model, ONE_ROUND if model.approach.slow else CURRICULUM
         )
 
-    def _off_best(self) -> float:
-        assert self.job.scored
+    def _share_done(self) -> float:
         step = max(self.job.processes.gather(self.progress.step))  # a process without rows has not counted this one
-        return abs(step / self.progress.total - self.job.scored.best_share)
+        return step / self.progress.total
 
     def _reseed(self, step: int) -> None:
         if self.job.processes.size > 1:  # each process draws its own dropout, and the same again if resumed

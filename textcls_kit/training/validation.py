@@ -12,13 +12,13 @@ from torch import Tensor
 from textcls_kit.analysis import drift
 from textcls_kit.analysis.evaluation import Evaluation
 from textcls_kit.data.labels import NONE
-from textcls_kit.data.rows import Rows
 from textcls_kit.model.calibration import calibrate
 from textcls_kit.model.classifier import Classifier
 from textcls_kit.model.precision import evidence_for_promises
 from textcls_kit.model.targets import as_targets, cross_entropy
 from textcls_kit.training.job import Job
 
+ROWS_TO_PICK = 50  # the best step; with fewer, the pick would be noise, and would flatter their score
 ENOUGH_ROWS = 30  # to replace the temperature of the model of --init
 
 
@@ -40,7 +40,13 @@ class FittedExits:
 
 
 class Validation:
-    def __init__(self, model: Classifier, job: Job, rows: Rows) -> None:
+    def __init__(self, model: Classifier, job: Job, progress: Callable[[], float]) -> None:
+        """`progress` tells how far the run has come, from 0 to 1."""
+        rows, self.progress = job.splits.val, progress
+        # Where the rows cannot pick the best step, it is the one at this point of the run.
+        self.best_share = 1.0 if job.refit and len(rows) < ROWS_TO_PICK else None
+        if job.scored:  # a refit trains on them. One stays, only so that the loop has something to evaluate.
+            rows, self.best_share = rows.select(np.arange(len(rows)) == 0), job.scored.best_share
         self.model, self.rows, self.keep_best, self.processes = model, rows, job.config.keep_best, job.processes
         self.at_least_one = not model.multi_label or NONE not in job.splits.train.labels
         self.known: dict[str, Any] = {"class_shares": job.class_shares}  # of the calibration
@@ -72,6 +78,8 @@ class Validation:
         loss = float(cross_entropy(whole, self.targets, self.model.multi_label))  # a mean of rows, not of batches
         scores = self.evaluate(whole)
         figure = {"macro-f1": scores.macro_f1, "accuracy": scores.accuracy, "loss": 0}[self.keep_best]
+        if self.best_share is not None:
+            figure = -abs(self.progress() - self.best_share)
         return Result(whole, loss, scores.accuracy, scores.macro_f1, (figure, -loss))
 
     def evaluate(self, logits: Tensor) -> Evaluation:
@@ -91,15 +99,3 @@ class Validation:
                 evaluation.confidence, familiarity, evaluation.right
             )
         return evaluation
-
-
-class Replay(Validation):
-    """Takes its place in a refit, which has no unseen rows: the best step is the one that is as far into the run as the
-    best step of the stage before was. One row is kept, only so that the loop has something to evaluate."""
-
-    def __init__(self, model: Classifier, job: Job, distance: Callable[[], float]) -> None:
-        super().__init__(model, job, job.splits.val.select(np.arange(len(job.splits.val)) == 0))
-        self.distance = distance
-
-    def score(self, logits: Tensor) -> Result:
-        return replace(super().score(logits), score=(-self.distance(), 0))

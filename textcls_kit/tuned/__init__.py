@@ -3,7 +3,7 @@
 For the small model, read subwords, tf_idf and embedding first: they give most of its accuracy. Then read windows,
 zero_init, adagrad and loss. Folding, piece_index, key_table and weighted_texts only save time. So do BERT's
 frozen_cache, dropout, early_exits and int8, and the small model's encoder_exit. For few labelled rows there are
-class_names, the small model's linear_start, and BERT's blanks.
+class_names and BERT's blanks.
 """
 
 from textcls_kit.tuned.adagrad import adagrad_for_pieces
@@ -19,7 +19,6 @@ from textcls_kit.tuned.exit_fitting import fit_exits
 from textcls_kit.tuned.frozen_cache import FrozenCache
 from textcls_kit.tuned.int8 import in_int8
 from textcls_kit.tuned.layers import tune_layers
-from textcls_kit.tuned.linear_start import start_linear
 from textcls_kit.tuned.loss import adjusted_loss, regularised_loss
 from textcls_kit.tuned.options import ALL_OFF, SmallModelOptions
 from textcls_kit.tuned.sizing import Sizes, fit_to_data

@@ -26,13 +26,19 @@ class BlanksShape(TypedDict):  # what a model's config keeps
     ngrams: int
 
 
+def as_logits(scores: Tensor) -> Tensor:
+    """The head's scores grow as probabilities do, not as logits, and softmax would make the high ones too sure."""
+    above = (20 * scores).clamp(min=-5)  # below that, log softplus is a straight line
+    return F.softplus(above).log() + (20 * scores - above)
+
+
 class BlanksClassifier(nn.Module):
     """Takes the place of a BertClassifier."""
 
     centre: Tensor  # (3, D) the mean of `read` over the training texts
     keys: Tensor  # (K,) the known tokens and token pairs, sorted
     idf: Tensor  # (K,) how much each one counts
-    table: Tensor  # (K, C) what each one adds to the logits
+    table: Tensor  # (K, C) what each one adds to the scores
 
     def __init__(self, bert: Any, shape: BlanksShape, classes: int) -> None:
         super().__init__()
@@ -59,7 +65,7 @@ class BlanksClassifier(nn.Module):
 
     def classify(self, vectors: Tensor, ids: Tensor, mask: Tensor) -> Tensor:  # -> (B, C)
         rows, weights = self.ngrams(ids, mask)
-        return self.head(self.features(vectors)).float() + (self.table[rows] * weights[:, :, None]).sum(1)
+        return as_logits(self.head(self.features(vectors)).float() + (self.table[rows] * weights[:, :, None]).sum(1))
 
     def features(self, vectors: Tensor) -> Tensor:  # (B, 3, D) -> (B, 3 D)
         return (F.normalize(vectors - self.centre, dim=2) * vectors.new_tensor(SHARES).sqrt()[:, None]).flatten(1)

@@ -1,6 +1,6 @@
 """Finding the weights of the head in blanks.py. BERT reads each text once, and the rest takes a moment.
 
-The head starts from the class names: a class's logit is how well its name fills the blanks. Ridge regression then
+The head starts from the class names: a class's score is how well its name fills the blanks. Ridge regression then
 corrects that by the labelled rows. With no usable names it gives, in effect, the class means. The numbers below were
 chosen on validation rows.
 """
@@ -23,12 +23,11 @@ from textcls_kit.training.job import Job
 from textcls_kit.training.run import Run
 from textcls_kit.training.trained import CURRICULUM, Trained
 from textcls_kit.tuned.bert_parts import ngram_keys
-from textcls_kit.tuned.blanks import BLANK, PROMPT, BlanksClassifier, BlanksShape
+from textcls_kit.tuned.blanks import BLANK, PROMPT, BlanksClassifier, BlanksShape, as_logits
 from textcls_kit.tuned.class_names import with_class_names
 from textcls_kit.tuned.ridge import SparseMatrix, ridge
 
 PENALTY, TRUST_IN_NAMES = 0.4, 0.7
-SCALE = 10  # of the logits, so that the temperature is near 1
 TABLE_NUMBERS = 10_000_000  # 40 MB
 
 
@@ -108,7 +107,7 @@ def _fit(
                 _start_from_names(network, tokenizer, data.labels, network.features(vectors[:rows]), targets[:rows])
 
         features = network.features(vectors)
-        errors = SCALE * (targets - targets.mean(0)) - network.head(features) - ngrams @ network.table
+        errors = targets - targets.mean(0) - network.head(features) - ngrams @ network.table
         if data.absent is not None:  # an old class without rows is to stay as it is
             errors[:, data.absent] = 0
         on_vectors, on_ngrams = ridge([features, ngrams], errors, PENALTY)
@@ -118,7 +117,7 @@ def _fit(
         with run.hardware.autocast():
             batches = (to_device(batch, run.hardware.device) for batch in progress(run.validation.batches))
             logits = torch.cat([teacher.network(*batch) for batch in batches]).cpu()
-        run.log_solution(network.head(features) + ngrams @ network.table, targets, logits)
+        run.log_solution(as_logits(network.head(features) + ngrams @ network.table), targets, logits)
         trained = run.finish()
     again = partial(_fit, settings, tokenizer, bert, shape, transform, earlier, memory)
     return replace(trained, teacher=replace(trained.model, network=teacher.network), rounds=CURRICULUM, again=again)
@@ -167,4 +166,4 @@ def _start_from_names(
     guesses = features @ weight.T
     guesses = guesses - guesses.mean(0)
     slope = (guesses * (targets - targets.mean(0))).sum() / guesses.square().sum().clamp(min=1e-9)  # least squares
-    network.head.weight += SCALE * TRUST_IN_NAMES * slope.clamp(min=0) * weight
+    network.head.weight += TRUST_IN_NAMES * slope.clamp(min=0) * weight

@@ -9,7 +9,7 @@ from textcls_kit.settings import Amount, Share, Whole
 from textcls_kit.training.options import RunOptions
 
 ALL_OFF = RunOptions.CLASSIC | {"subwords": False, "tf_idf": False, "window": 0, "table_lr": 0}
-ALL_OFF |= {"layer_drop": 0, "adversarial": 0, "balance": 0, "label_smoothing": 0, "linear_start": False}
+ALL_OFF |= {"layer_drop": 0, "adversarial": 0, "balance": 0, "label_smoothing": 0}
 
 
 @dataclass(kw_only=True)
@@ -22,7 +22,6 @@ class SmallModelOptions(RunOptions):
     adversarial: Amount = 1.5  # adversarial training: how far each word's vector is moved at the end of the run
     balance: Amount = 0.4  # logit adjustment, from 0 to 1: how much of the large classes' advantage to remove
     label_smoothing: Share = 0.1  # share of each target that is spread over all classes
-    linear_start: bool = True  # with up to 20 rows a class, start from the weights of a ridge regression
     user_dict: str | None = None  # more words for jieba, one on each line; they are saved with the model
     vectors: str | None = None  # start from the word vectors in this word2vec text file, plain or compressed
     freeze_vectors: bool = False  # leave those vectors as they are

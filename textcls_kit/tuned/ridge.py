@@ -1,4 +1,4 @@
-"""Ridge regression (Hoerl and Kennard, 1970), for linear_start.py and blanks_fitting.py.
+"""Ridge regression (Hoerl and Kennard, 1970), for blanks_fitting.py.
 
 It gives the linear classifier whose scores are closest to the targets, with a penalty on large weights. Unlike gradient
 descent on a few rows, it has one exact answer, which depends on no seed and needs no validation rows to stop it.

@@ -48,7 +48,7 @@ def fit_to_data(config: OpenSizes, texts: list[str], classes: int) -> Sizes:
         layers=len(heads),
         heads=heads,
         layer_drop=(0.8 if long else 0.5) if config.layer_drop is None else config.layer_drop,
-        epochs=config.epochs or min(max(passes, round(steps * batch_size / len(texts))), 40),
+        epochs=config.epochs or min(max(passes, round(steps * batch_size / len(texts))), 30),
         batch_size=batch_size,
     )
 
