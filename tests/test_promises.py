@@ -38,7 +38,7 @@ def test_a_promise_is_nearly_always_kept_or_not_made(rows):
     best = (new.cumsum() / np.arange(1, 50_001) >= 0.95).mean()
     for _ in range(200):
         confidence, right = answers(rng, rows)
-        reference = {"rows": rows, "promises": evidence_for_promises(confidence, np.ones(rows), right)}
+        reference = {"rows": rows, "promises": evidence_for_promises(confidence, np.ones(rows), np.ones(rows), right)}
         try:
             answered = new[new >= threshold_for(0.95, reference)]
         except UserError as error:
@@ -53,12 +53,12 @@ def test_a_promise_is_nearly_always_kept_or_not_made(rows):
 def test_familiarity_is_the_share_of_pairs_that_the_class_has():
     texts = [text for text, _ in read_csv(SAMPLE / "train.csv")]
     known = Familiarity.learn(texts, [np.arange(280), np.arange(280, 560)])
-    assert known.of(texts[:280], np.zeros(280, int)).min() == 1
+    assert known.of(texts[:280], np.zeros(280, int))[0].min() == 1
     pairs = {text[i : i + 2] for text in texts[280:] for i in range(len(text))}
     exact = np.mean([np.mean([text[i : i + 2] in pairs for i in range(len(text) - 1)]) for text in texts[:280]])
-    assert exact <= known.of(texts[:280], np.ones(280, int)).mean() < exact + 0.1
-    assert known.of(["", "一", "\ud800"], np.zeros(3, int)).tolist() == [0, 0, 0] and not len(
-        known.of([], np.zeros(0, int))
+    assert exact <= known.of(texts[:280], np.ones(280, int))[0].mean() < exact + 0.1
+    assert known.of(["", "一", "\ud800"], np.zeros(3, int))[0].tolist() == [0, 0, 0] and not len(
+        known.of([], np.zeros(0, int))[0]
     )
 
 
@@ -100,9 +100,11 @@ def test_min_precision_holds_on_new_rows_from_python_the_command_and_an_export(s
 
 
 def test_a_text_of_no_class_is_left_unanswered_however_sure_the_model_is(shop):
-    _, model, _, strangers = shop
+    _, model, rows, strangers = shop
     assert model.predict(strangers, min_confidence=model.threshold(0.95)).count(None) < 50
     assert model.predict(strangers, min_precision=0.95).count(None) > 95
+    sure = next(text for text, _ in rows if model.predict([text], min_precision=0.95)[0])
+    assert model.predict([sure * 3], min_precision=0.95) == [None]  # no validation text was nearly so long
 
 
 def test_evaluate_gives_thresholds_that_min_confidence_reproduces(shop, tmp_path):

@@ -18,7 +18,7 @@ from textcls_kit.model.calibration import Calibration
 from textcls_kit.model.evidence import without_evidence
 from textcls_kit.model.familiarity import Familiarity
 from textcls_kit.model.hardware import Hardware, to_device
-from textcls_kit.model.precision import threshold_for
+from textcls_kit.model.precision import like_validation, threshold_for
 from textcls_kit.model.threads import in_threads
 from textcls_kit.model.trained_on import TrainedOn
 
@@ -80,7 +80,7 @@ class Classifier:
             min_confidence, self.threshold(min_precision)
         )
         if min_precision:
-            sure &= self.familiarity.of(texts, probabilities.argmax(1)) >= self.reference["promises"]["familiarity"]
+            sure &= like_validation(self.reference["promises"], *self.familiarity.of(texts, probabilities.argmax(1)))
         return sure
 
     def predict_proba(self, texts: Iterable[str]) -> np.ndarray:

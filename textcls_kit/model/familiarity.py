@@ -33,12 +33,13 @@ class Familiarity:
         bits[hashes % len(bits)] = True
         return cls(base64.b64encode(np.packbits(bits, bitorder="little").tobytes()).decode())
 
-    def of(self, texts: Sequence[str], classes: np.ndarray) -> np.ndarray:
-        """For each text, the share of its pairs that the class has."""
+    def of(self, texts: Sequence[str], classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each text, the share of its pairs that the class has, and its length."""
         hashes, text_of = _pairs(texts, classes)
         places = hashes % (8 * len(self.table))
         known = self.table[places >> 3] >> (places & 7) & 1
-        return np.bincount(text_of, known, len(texts)) / np.bincount(text_of, minlength=len(texts)).clip(1)
+        shares = np.bincount(text_of, known, len(texts)) / np.bincount(text_of, minlength=len(texts)).clip(1)
+        return shares, np.fromiter(map(len, texts), np.int64)
 
 
 def _pairs(texts: Sequence[str], classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,6 +9,7 @@ from textcls_kit.errors import UserError, require
 
 POINTS = 200  # on a curve, at most
 UNFAMILIAR = 0.025  # the share of sure validation texts that are given up, to keep out texts of no class
+UNSURE = 0.05  # likewise, of all validation texts: the least sure, even where the precision would allow them
 SLACK, SURE = 0.01, 2.0  # a promise of P means: at least P less this, by this many standard errors
 
 
@@ -35,11 +36,23 @@ def reaching(points: list[Point], precision: float) -> Point | None:
     return next((point for point in reversed(points) if point.right >= precision * point.answered), None)
 
 
-def evidence_for_promises(confidence: np.ndarray, familiarity: np.ndarray, right: np.ndarray) -> dict[str, Any]:
-    """What a model file keeps of its validation rows: the least familiarity to answer at, and the curve above it."""
+def evidence_for_promises(
+    confidence: np.ndarray, familiarity: np.ndarray, lengths: np.ndarray, right: np.ndarray
+) -> dict[str, Any]:
+    """What a model file keeps of its validation rows: what a text like them is, and the curve of those that are."""
     least = float(np.quantile(familiarity[confidence >= np.median(confidence)], UNFAMILIAR, method="lower"))
-    kept = familiarity >= least
-    return {"familiarity": least, "points": [list(point) for point in curve(confidence[kept], right[kept])]}
+    shortest, longest = np.quantile(lengths, [0.005, 0.995]).tolist()
+    limits = {"familiarity": least, "lengths": [shortest / 2, 2 * longest]}
+    kept = like_validation(limits, familiarity, lengths) & (
+        confidence >= np.quantile(confidence, UNSURE, method="lower")
+    )
+    return limits | {"points": [list(point) for point in curve(confidence[kept], right[kept])]}
+
+
+def like_validation(limits: dict[str, Any], familiarity: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Which texts a promise can hold for."""
+    shortest, longest = limits["lengths"]
+    return (familiarity >= limits["familiarity"]) & (lengths >= shortest) & (lengths <= longest)
 
 
 def threshold_for(precision: float, reference: dict[str, Any]) -> float:
@@ -57,7 +70,7 @@ def threshold_for(precision: float, reference: dict[str, Any]) -> float:
     why = "are too few to promise" if reaching(points, precision) else "do not reach"
     raise UserError(
         f"the model's {reference['rows']:,} validation rows {why} a precision of {precision}: the most that they can "
-        f"promise is {math.floor(100 * max(map(promise, points))) / 100}. Ask for less, or train with more rows."
+        f"promise is {math.floor(100 * max(map(promise, points), default=0)) / 100}. Ask for less, or train with more rows."
     )
 
 

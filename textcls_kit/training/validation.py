@@ -96,6 +96,6 @@ class Validation:
         if "temperature" not in self.known:  # rows that cannot calibrate cannot promise either
             familiarity = self.model.familiarity.of(self.rows.texts, evaluation.likeliest)
             self.model.reference["promises"] = evidence_for_promises(
-                evaluation.confidence, familiarity, evaluation.right
+                evaluation.confidence, *familiarity, evaluation.right
             )
         return evaluation
