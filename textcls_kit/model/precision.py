@@ -68,9 +68,10 @@ def threshold_for(precision: float, reference: dict[str, Any]) -> float:
         if promise(point) >= precision:
             return point.threshold
     why = "are too few to promise" if reaching(points, precision) else "do not reach"
+    most = math.floor(100 * max(map(promise, points), default=0)) / 100
     raise UserError(
         f"the model's {reference['rows']:,} validation rows {why} a precision of {precision}: the most that they can "
-        f"promise is {math.floor(100 * max(map(promise, points), default=0)) / 100}. Ask for less, or train with more rows."
+        f"promise is {most}. Ask for less, or train with more rows."
     )
 
 
