@@ -403,11 +403,10 @@ def train_once(job: kit.Job[Config]) -> kit.Trained:
         tokenizer = WordPiece.restore(job.earlier.tokenizer.state(), 128)
         bert = Bert(BertConfig(**job.earlier.config["shape"]), dropout)
     else:
-        pretrained = load_pretrained(config.pretrained)
-        tokenizer = WordPiece(
-            pretrained.vocabulary, wants_lower_case(pretrained), 128, kit.simplify_table(config.simplify)
-        )
-        bert, transform = pretrained_bert(pretrained, dropout), tuned.masked_word_transform(pretrained)
+        pretrained, simplify = load_pretrained(config.pretrained), kit.simplify_table(config.simplify)
+        tokenizer = WordPiece(pretrained.vocabulary, wants_lower_case(pretrained), 128, simplify)
+        bert = pretrained_bert(pretrained, dropout)
+        transform = tuned.masked_word_transform(pretrained)  # a layer of pretraining that only --head blanks uses
         del pretrained
 
     tokenizer.max_len = config.max_len or tokenizer.max_len

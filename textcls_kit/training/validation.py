@@ -57,9 +57,7 @@ class Validation:
         self.texts = model.encode(self.rows.texts)
         self.targets = as_targets(self.rows.labels, model.labels, model.multi_label)
         groups = model.groups(self.texts)
-        mine = (
-            groups[job.processes.rank :: job.processes.size] or groups[-1:]
-        )  # every process needs some logits to give
+        mine = groups[self.processes.rank :: self.processes.size] or groups[-1:]  # each process needs logits to give
         self.order = [row for rows in mine for row in rows]
         self.batches = [model.tokenizer.collate([self.texts[row] for row in rows]) for rows in mine]
 

@@ -57,9 +57,8 @@ def fit_bert_to_data(job: Job, lengths: list[int], shape: Shape) -> BertSizes:
     usual = min(max(usual, math.ceil(50 / steps_per_epoch)), 10)  # a tiny set needs some 50 steps
     for_classes = 0 if config.init else min(math.ceil(STEPS_A_CLASS * classes / steps_per_epoch), 20)
     epochs = config.epochs or max(usual, for_classes)
-    eval_every = config.eval_every or min(
-        max(steps_per_epoch, steps_per_epoch * min(epochs, config.epochs or usual) // 4), 500
-    )
+    quarter = steps_per_epoch * (config.epochs or usual) // 4
+    eval_every = config.eval_every or min(max(steps_per_epoch, quarter), 500)
     return BertSizes(
         head=head,
         max_len=min(config.max_len or min(max(enough, 32), 128), positions - len(PROMPT) * (head == "blanks")),
