@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from textcls_kit.analysis.evaluation import evaluate
-from textcls_kit.analysis.metrics import MATRIX_CLASSES, Z, log_choose
+from textcls_kit.analysis.metrics import MATRIX_CLASSES, log_choose
 from textcls_kit.console import aligned, excerpt
 from textcls_kit.errors import require
 from textcls_kit.model.classifier import Classifier, checked
+from textcls_kit.model.precision import Z
 
 EXAMPLES = 5  # of the rows that only A gets right, and as many for B
 

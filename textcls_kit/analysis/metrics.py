@@ -11,7 +11,6 @@ from textcls_kit.data.labels import NONE, parted
 from textcls_kit.model.precision import wilson_interval
 
 MATRIX_CLASSES = 16  # a wider confusion matrix does not fit a terminal
-Z = 1.96  # standard deviations that hold 95% of a normal distribution
 
 
 class ClassScore(NamedTuple):

@@ -2,7 +2,8 @@
 
 import json
 import re
-from typing import Self
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
 
 Grid = list[list[str]]
 
@@ -20,6 +21,18 @@ class Typed(str):
         cell = super().__new__(cls, text)
         cell.value, cell.number_format = None if value != value else value, number_format
         return cell
+
+
+def python_value(value: Any) -> Any:
+    """The value in Python's own types, with None where it is missing."""
+    if isinstance(value, str):
+        return value
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        return {str(key): python_value(item) for key, item in value.items()}
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
+        return [python_value(item) for item in value]
+    return None if type(value).__name__ == "NAType" else value  # pandas' NA cannot even be compared
 
 
 def as_cell(value: object) -> str:

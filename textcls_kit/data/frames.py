@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
+from textcls_kit.data.cells import python_value
 from textcls_kit.data.records import Records, record_rows
 from textcls_kit.data.rows import Rows
 from textcls_kit.errors import require
@@ -34,11 +35,11 @@ class Frame(InMemory):
             self.names = [""] * len(table.columns) if numbered else list(map(str, table.columns))
             table = table.to_numpy()
         elif isinstance(table, Mapping):
-            self.names, columns = list(map(str, table)), list(map(_plain, table.values()))
+            self.names, columns = list(map(str, table)), list(map(python_value, table.values()))
             even = all(isinstance(column, list) and len(column) == len(columns[0]) for column in columns)
             require(even, "a dict must have a list for each column, and all of one length")
             table = zip(*columns, strict=True)
-        self.records = _plain(table)
+        self.records = python_value(table)
         self.only_texts = not any(isinstance(record, list | dict) for record in self.records)
         if not self.names and all(isinstance(record, list) for record in self.records):
             odd = next((index for index, record in enumerate(self.records) if len(record) != 2), None)
@@ -61,15 +62,3 @@ def as_source(value: Any, flag: str) -> Source:
     is_table = isinstance(value, Iterable) or hasattr(value, "columns")
     require(is_table, f"{flag} must be a path, a DataFrame or a list, not {value!r:.40}")
     return Frame(value)
-
-
-def _plain(value: Any) -> Any:
-    """The value in Python's own types, with None where it is missing."""
-    if isinstance(value, str):
-        return value
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
-        return [_plain(item) for item in value]
-    return None if type(value).__name__ == "NAType" else value  # pandas' NA cannot even be compared

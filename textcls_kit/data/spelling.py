@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from textcls_kit.console import abridged, note
-from textcls_kit.data.cells import as_cell, trim
+from textcls_kit.data.cells import as_cell, python_value, trim
 from textcls_kit.data.columns import Columns
 from textcls_kit.data.labels import (
     MULTI_HOT,
@@ -34,7 +34,7 @@ def spell(cell: str) -> str:
 def label_cells(labels: Iterable[Any], known: Sequence[str], multi_label: bool) -> list[str]:
     """Labels from Python, in a list, an array, a tensor or a pandas object, as the `known` ones are spelt."""
     values = labels.to_numpy() if hasattr(labels, "to_numpy") else labels  # a DataFrame would give its column names
-    rows = _plain(values)
+    rows = _spelt(python_value(values))
     for index, row in enumerate(rows):
         require(row != "" or multi_label, f"labels[{index}] is empty: leave out the rows that have no label")
         several = isinstance(row, list) and len(row) != 1
@@ -49,12 +49,9 @@ def label_cells(labels: Iterable[Any], known: Sequence[str], multi_label: bool) 
     return match_labels([joined(row if isinstance(row, list) else parted(row)) for row in rows], known, True)
 
 
-def _plain(value: Any) -> Any:
+def _spelt(value: Any) -> Any:
     """Strings, in lists where the value has several."""
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
-        return [_plain(item) for item in value]
-    return "" if type(value).__name__ == "NAType" else spell(as_cell(value))  # pandas' NA cannot even be compared
+    return [_spelt(item) for item in value] if isinstance(value, list | dict) else spell(as_cell(value))
 
 
 def label_sets(cells: list[str], columns: Columns) -> list[str]:

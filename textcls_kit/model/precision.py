@@ -7,6 +7,7 @@ import numpy as np
 
 from textcls_kit.errors import UserError, require
 
+Z = 1.96  # standard deviations that hold 95% of a normal distribution
 POINTS = 200  # on a curve, at most
 UNFAMILIAR = 0.025  # the share of sure validation texts that are given up, to keep out texts of no class
 UNSURE = 0.05  # likewise, of all validation texts: the least sure, even where the precision would allow them
@@ -81,7 +82,7 @@ def promise(point: Point) -> float:
     return min(share, wilson_interval(share, point.answered, SURE)[0] + SLACK)
 
 
-def wilson_interval(share: float, rows: int, z: float = 1.96) -> list[float]:
+def wilson_interval(share: float, rows: int, z: float = Z) -> list[float]:
     """The interval of a share, which stays honest for few rows and near 0 or 1. The usual `z` gives 95%."""
     centre, spread = share + z**2 / (2 * rows), z * math.sqrt(share * (1 - share) / rows + (z / (2 * rows)) ** 2)
     return [min(max(edge / (1 + z**2 / rows), 0.0), 1.0) for edge in (centre - spread, centre + spread)]

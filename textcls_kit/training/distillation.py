@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from textcls_kit.api import load
@@ -16,8 +15,11 @@ from textcls_kit.training.unlabelled import probabilities
 TEACHER_SHARE = 0.5  # of a labelled text's target; the rest is its label
 
 
-def distil(config: RunOptions, splits: Splits, targets: Tensor, extra: list[str], processes: Processes) -> Tensor:
-    """A row of probabilities for each training text, and then for each of the unlabelled texts in `extra`."""
+def distil(config: RunOptions, splits: Splits, truth: Tensor, extra: list[str], processes: Processes) -> Tensor:
+    """A row of probabilities for each training text, and then for each of the unlabelled texts in `extra`.
+
+    `truth` has the training texts' own labels in that form.
+    """
     teacher = load(str(config.teacher), config.device, config.precision, all_layers=True)
     texts, labels = splits.train.texts, splits.labels
     odd = ", ".join(sorted(set(teacher.labels) ^ set(labels))[:10])
@@ -27,6 +29,5 @@ def distil(config: RunOptions, splits: Splits, targets: Tensor, extra: list[str]
         note(f"the teacher trained on {seen:,} of the validation texts, which may flatter the validation score")
     note(f"the teacher reads {len(texts):,} labelled and {len(extra):,} unlabelled texts")
     taught = probabilities(teacher, texts + extra, processes)[:, [teacher.labels.index(label) for label in labels]]
-    truth = targets if config.multi_label else F.one_hot(targets, len(labels)).float()
     taught[: len(texts)] = torch.lerp(truth, taught[: len(texts)], TEACHER_SHARE)
     return taught

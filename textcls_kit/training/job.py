@@ -93,7 +93,7 @@ def prepare[Requested: RunOptions](config: Requested, approach: Approach) -> Job
     extra = new_texts(config.unlabelled, config.columns, splits, approach.clean) if config.unlabelled else []
     trained_on = trained_on.including(splits.train.hashes)
     if config.teacher:
-        taught = distil(config, splits, data.targets, extra, processes)
+        taught = distil(config, splits, data.probabilities(), extra, processes)
         data = TrainingData(data.texts + extra, taught, labels, multi_label, device)
         trained_on, extra = trained_on.including(text_hashes(extra, approach.clean)), []
     if len(extra) > (most := MOST_UNLABELLED // (10 if approach.slow else 1)):

@@ -137,7 +137,8 @@ def _known_ngrams(
     if earlier:
         new = ~torch.isin(keys, earlier.keys)
         keys, idf = torch.cat([earlier.keys, keys[new]]), torch.cat([earlier.idf, idf[new]])
-    return keys[keys.argsort()], idf[keys.argsort()]
+    keys, order = keys.sort()
+    return keys, idf[order]
 
 
 def _read(teacher: Classifier, texts: Sequence[np.ndarray]) -> tuple[Tensor, SparseMatrix]:
